@@ -15,7 +15,7 @@ from statistics import median
 from typing import NamedTuple
 
 from cases import Statement, planted, statements, write_suite
-from driver import Figure, conclude, run, share
+from driver import Figure, conclude, run, share, times
 from torchrig.results.document import Comparison, Result
 from torchrig.results.files import read_result
 
@@ -92,7 +92,7 @@ def true_ratio(comparison: Comparison) -> float:
 
 
 def figures(setting: Setting, results: list[Result]) -> Iterator[Figure]:
-    name, found = setting.name, [each for result in results for each in result["comparisons"]]
+    name, found = setting.name, [each for result in results for each in times(result)]
     if len(results) < setting.runs:
         yield Figure(f"{name}: runs", str(len(results)), str(setting.runs), met=False)
     if not results:
@@ -104,7 +104,7 @@ def figures(setting: Setting, results: list[Result]) -> Iterator[Figure]:
             yield share(what, verdicts.count("slower"), len(verdicts), **bound)
     else:
         alarms = sum(
-            any(each["verdict"] in ("slower", "faster") for each in result["comparisons"])
+            any(each["verdict"] in ("slower", "faster") for each in times(result))
             for result in results
         )
         yield share(f"{name}: runs with a false alarm", alarms, len(results), most=0.05)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from torchrig.results.document import Result
+from torchrig.results.document import TIME, Comparison, Result
 from torchrig.results.files import read_result
 
 TORCHRIG = (sys.executable, "-m", "torchrig")
@@ -29,6 +29,10 @@ def run(out: Path, *arguments: object) -> Result:
     if broken := [each for each in result["comparisons"] if each["status"] != "ok"]:
         sys.exit(f"{broken[0]['case']}: {broken[0]['reason']}")
     return result
+
+
+def times(result: Result) -> list[Comparison]:
+    return [each for each in result["comparisons"] if each["metric"] == TIME]
 
 
 def cpu_python() -> Path:

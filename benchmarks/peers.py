@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import other_tools
 from cases import Statement, hundred_statements, statements, write_suite
-from driver import Figure, conclude, cpu_python, run, share
+from driver import Figure, conclude, cpu_python, run, share, times
 from torchrig.results.document import step_times
 from torchrig.stats.intervals import exponentiated
 from torchrig.stats.verdicts import observation
@@ -49,7 +49,7 @@ def trial_figures(name: str, trial: other_tools.Trial) -> Iterator[Figure]:
 def speed(folder: Path) -> Iterator[Figure]:
     python = other_tools.with_other_tools(cpu_python(), folder / "tools")
     suite, started = write_suite(hundred_statements(), folder / "hundred.yaml"), time.monotonic()
-    verdicts = [each["verdict"] for each in run(folder / "hundred", suite, *TWINS)["comparisons"]]
+    verdicts = [each["verdict"] for each in times(run(folder / "hundred", suite, *TWINS))]
     seconds, total = time.monotonic() - started, len(verdicts)
     alarms = verdicts.count("slower") + verdicts.count("faster")
     yield from trial_figures("torchrig", other_tools.Trial(alarms, total, seconds / 2 / total))

@@ -66,8 +66,12 @@ def by_id(result):
     return {case["id"]: case for case in result["cases"]}
 
 
-def comparisons(result):
-    return {each["case"]: each for each in result["comparisons"] if each["metric"] == "time"}
+def compared(result, metric="time"):
+    return [each for each in result["comparisons"] if each["metric"] == metric]
+
+
+def comparisons(result, metric="time"):
+    return {each["case"]: each for each in compared(result, metric)}
 
 
 def wait_until(condition, seconds=120):

@@ -23,7 +23,7 @@ MAY_IMPORT = {
     "environments": SHARED | {"results"},
     "measure": SHARED | {"plan", "environments", "results", "stats"},
     "report": SHARED | {"results", "stats"},
-    "cli": SHARED | {"catalog", "plan", "environments", "measure", "results", "report"},
+    "cli": SHARED | {"catalog", "plan", "environments", "measure", "results", "report", "stats"},
     "measurements": SHARED | {"results"},
     **dict.fromkeys(SHARED, SHARED),
 }
@@ -80,7 +80,7 @@ def test_the_workers_code_is_python_3_8():
 def test_the_package_exports_little():
     import torchrig
 
-    assert torchrig.__all__ == ["__version__", "from_measurements", "to_measurements"]
+    assert torchrig.__all__ == ["__version__", "from_measurements", "to_measurements", "workload"]
     assert callable(torchrig.to_measurements)
     assert "torch" not in sys.modules
 

@@ -3,11 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from torchrig.catalog.marking import workload
+
 if TYPE_CHECKING:
     from torchrig.measurements import from_measurements, to_measurements
 
 __version__ = "0.1.0"
-__all__ = ["__version__", "from_measurements", "to_measurements"]
+__all__ = ["__version__", "from_measurements", "to_measurements", "workload"]
 
 
 def __getattr__(name: str) -> Any:

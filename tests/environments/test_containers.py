@@ -59,6 +59,24 @@ def test_cases_run_in_a_locked_down_container(engine, image, here):
     assert containers(engine) == []
 
 
+def test_a_users_model_has_its_siblings_and_its_files_in_a_container(image, here):
+    (here / "weights").mkdir()
+    (here / "weights" / "width.txt").write_text("2048")
+    (here / "layers.py").write_text("from torch.nn import Linear")
+    (here / "mine.py").write_text(
+        "import pathlib, torch, torchrig, layers\n"
+        "@torchrig.workload\n"
+        "def mine():\n"
+        "    n = int((pathlib.Path(__file__).parent / 'weights/width.txt').read_text())\n"
+        "    return layers.Linear(n, n), torch.rand(1, n)\n"
+    )
+    result = torchrig(
+        "run", "mine.py", *DOCKER, "--files", "weights", "--rounds", 1, "--format", "json"
+    ).json
+    peak = by_id(result)["mine"]["measurements"][0]["metrics"]["peak_host_memory"]
+    assert peak["value"] == pytest.approx(4 * 2048**2, rel=0.2)
+
+
 def test_an_existing_image_is_compared_as_it_is(image, here):
     arguments = ("timeit", "torch.ones(9)", "-e", "cpu", "-e", f"image:{image},label=theirs")
     result = torchrig(*arguments, "--rounds", 1, "--format", "json").json

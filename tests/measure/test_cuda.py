@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from rig import by_id, comparisons, suite, torchrig
+from rig import by_id, compared, comparisons, suite, torchrig
 
 pytestmark = [pytest.mark.cuda, pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="no GPU")]
 
@@ -26,8 +26,8 @@ def gpus():
 def test_quick_runs_and_agrees_with_the_cpu(here):
     chosen = () if find_spec("torchvision") else ("-k", "not resnet")
     result = torchrig("run", *chosen, "-e", "current", "-e", CUDA, *ONCE).json
-    assert {each["status"] for each in result["comparisons"]} == {"ok"}
-    assert [each for each in result["comparisons"] if not each["outputs"]["agree"]] == []
+    assert {each["status"] for each in compared(result)} == {"ok"}
+    assert [each for each in compared(result) if not each["outputs"]["agree"]] == []
     hardware = result["hosts"][0]["hardware"]
     assert hardware["device_memory_bytes"] > 0
     assert hardware["driver"][0].isdigit()

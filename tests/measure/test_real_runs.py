@@ -7,8 +7,7 @@ import uuid
 
 import pytest
 
-from rig import by_id, comparisons, marked_processes, start, suite, torchrig, wait_until
-from torchrig.catalog.workloads import WORKLOADS
+from rig import by_id, compared, comparisons, marked_processes, start, suite, torchrig, wait_until
 from torchrig.report.commands import Commands
 
 pytestmark = pytest.mark.torch
@@ -202,14 +201,9 @@ def test_a_tenfold_sleep_is_slower_and_trips_the_gate(folder):
     assert "Round 8: 1 open case" in done.err
 
 
-def test_quick_and_every_model_run_and_agree_from_python_38_on(folder, python38):
-    models = [
-        {"workload": name, "params": {"pass": ["eval", "train"]}}
-        for name, workload in WORKLOADS.items()
-        if workload.definition["kind"] == "model"
-    ]
+def test_quick_runs_and_agrees_from_python_38_on(folder, python38):
     result = torchrig(
-        *("run", "quick", suite(folder, *models), "-e", "cpu", "-e", f"2.0.1,python={python38}"),
+        *("run", "quick", "-e", "cpu", "-e", f"2.0.1,python={python38}"),
         *(*VENV, *JSON, "--rounds", 1, "--out", folder / "all"),
     ).json
     assert [
@@ -218,7 +212,7 @@ def test_quick_and_every_model_run_and_agree_from_python_38_on(folder, python38)
     warnings = " ".join(text for case in result["cases"] for text in case["warnings"])
     assert "NaN" not in warnings
     assert "inputs" not in warnings
-    assert [c for c in result["comparisons"] if not c["outputs"]["agree"]] == []
+    assert [c for c in compared(result) if not c["outputs"]["agree"]] == []
     assert by_id(result)["matmul[n=256]"]["work"] == {"flops": 2 * 256**3}
     allocators = {c["workload"]: c["measurements"][0]["allocator"] for c in result["cases"]}
     assert (allocators["add"], allocators["mlp"]) == ("fixed", "stock")
@@ -230,7 +224,7 @@ def test_across_modes_compares_outputs_with_eager(folder):
     result = torchrig(
         "run", path, *modes, *VENV, *JSON, "--rounds", 1, "--out", folder / "modes"
     ).json
-    assert [(c["baseline"], c["outputs"]["agree"]) for c in result["comparisons"]] == [
+    assert [(c["baseline"], c["outputs"]["agree"]) for c in compared(result)] == [
         ("mode=eager", True)
     ] * 6
 

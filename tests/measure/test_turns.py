@@ -9,7 +9,7 @@ from torchrig.environments.workers import WorkerLost
 from torchrig.measure.journal import Journal
 from torchrig.measure.ledger import Ledger
 from torchrig.measure.scheduler import Scheduler
-from torchrig.plan.planning import Settings, make_plan
+from torchrig.plan.planning import Pace, Settings, make_plan
 from torchrig.plan.selection import Selection
 from torchrig.plan.suites import statement_suite
 
@@ -33,7 +33,7 @@ class ScriptedFleet:
 
     def __init__(self, step_ns, fault=lambda *_: None):
         self.step_ns, self.fault, self.log, self.resident, self.restarts = step_ns, fault, [], {}, 0
-        self.repeats = {}
+        self.repeats, self.peaks = {}, lambda worker: {}
         built = SimpleNamespace(
             recipe=SimpleNamespace(target="cpu", options={}), site=SimpleNamespace(scratch="")
         )
@@ -51,7 +51,7 @@ class ScriptedFleet:
         self.resident.clear()
 
     def answer(self, worker, request):
-        if request["op"] == "usage":
+        if request["op"] in ("usage", "preload"):
             return {"machine": None}
         if request["op"] == "open":
             self.resident[worker.label] = request["definition"]["stmt"]
@@ -65,13 +65,17 @@ class ScriptedFleet:
             "block_ns": 1e6,
             "threads": 1,
             "loaded": [],
+            "allocator": request.get("allocator"),
+            "peaks": self.peaks(worker),
         }
         steps = opened["repeats"] * request.get("calls", 0)
         timed = {"ns": step * steps, "page_faults": 0, "readings": []}
         return self.fault(self, worker, request) or {"status": "ok", **opened, **timed}
 
 
-QUIET = SimpleNamespace(round=lambda *_: None, case=lambda _: None, note=lambda _: None)
+QUIET = SimpleNamespace(
+    round=lambda *_: None, case=lambda _: None, measured=lambda _: None, note=lambda _: None
+)
 
 
 def run(folder, fleet, resume=False, seed=1, **settings):
@@ -140,7 +144,57 @@ def test_an_exclusive_device_is_released_before_the_next_arm_opens(tmp_path):
     fleet.probes = {label: {"exclusive": True} for label in "ab"}
     run(tmp_path, fleet, rounds=1)
     events = [operation for _, case, operation, _ in fleet.log if case == "x"]
-    assert [key for key, _ in groupby(events)] == ["open", "block", "release", "close"] * 2
+    assert [key for key, _ in groupby(events)] == ["open", "block", "weigh", "release", "close"] * 2
+
+
+def events(fleet, operation):
+    """The rounds in which that happened to one case and arm."""
+    return [number for number, *rest in fleet.log if rest == ["x", operation, "a"]]
+
+
+def test_memory_is_read_after_the_blocks_and_a_slight_case_only_once(tmp_path):
+    slight, large = (ScriptedFleet({"a": 1000, "b": 1000}) for _ in range(2))
+    slight.peaks = lambda _: {"peak_host_memory": 2**20}
+    large.peaks = lambda _: {"peak_host_memory": 2**30}
+    run(tmp_path / "slight", slight)
+    run(tmp_path / "large", large)
+    assert (events(slight, "weigh"), events(large, "weigh")) == ([1], list(range(1, 9)))
+    order = [operation for *key, operation, _ in large.log if key == [2, "x"]]
+    assert [key for key, _ in groupby(order)] == ["open", "block", "weigh", "close"]
+
+
+def test_undecided_memory_keeps_a_case_in_the_run(tmp_path):
+    fleet = ScriptedFleet({"a": 1000, "b": 1000})
+    fleet.peaks = lambda w: {"peak_host_memory": 2**30 * (1 + (w.label == "ab"[w.number % 2]))}
+    assert run(tmp_path, fleet)[0].cases["x"].done == 20
+
+
+@pytest.mark.parametrize("distortion", [{"allocator": "fixed"}, {"loaded": ["torchvision"]}])
+def test_memory_is_read_in_another_child_if_the_timed_one_would_distort_it(tmp_path, distortion):
+    openings = []
+
+    def fault(fleet, worker, request):
+        if request["op"] != "open" or request["definition"]["stmt"] != "x":
+            return None
+        openings.append((request["allocator"], request["imports"]))
+        usual = {"step_ns": 1, "repeats": 1, "block_ns": 1e6, "threads": 1, "loaded": []}
+        return {"status": "ok", "allocator": "stock", **usual, **distortion}
+
+    fleet = ScriptedFleet({"a": 1000}, fault)
+    run(tmp_path, fleet, rounds=1)
+    order = [operation for _, case, operation, _ in fleet.log if case == "x"]
+    assert " ".join(key for key, _ in groupby(order)) == "open block close open weigh close"
+    assert openings[1] == ("stock", distortion.get("loaded", []))
+
+
+def test_the_least_time_is_reached_even_if_steps_get_faster(tmp_path):
+    def fault(fleet, worker, request):
+        fast = {"status": "ok", "ns": 10**5, "page_faults": 0, "readings": []}
+        return fast if request["op"] == "block" else None
+
+    fleet = ScriptedFleet({"a": 1000, "b": 1000}, fault)
+    ledger, _ = run(tmp_path, fleet, rounds=1, pace=Pace(least_seconds=0.03))
+    assert [sum(arm.rounds[0]["blocks_ns"]) for arm in ledger.cases["x"].arms.values()] == [3e7] * 2
 
 
 def test_one_arm_gets_three_rounds(tmp_path):

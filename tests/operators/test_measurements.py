@@ -6,7 +6,7 @@ import sysconfig
 
 import pytest
 
-from rig import ROOT, torchrig
+from rig import ROOT, compared, torchrig
 
 pytestmark = pytest.mark.torch
 
@@ -38,7 +38,7 @@ def test_the_example_plants_slowdowns_and_its_result_fits_torchs_compare(here, s
         *(f"-ecpu,label={name},with={EXAMPLE / name}" for name in ("mild", "severe")),
         *("--runtime", "venv", "--rounds", 1, "--out", "out", "--format", "json"),
     ).json
-    assert [each["outputs"]["agree"] for each in result["comparisons"]] == [True] * 8
+    assert [each["outputs"]["agree"] for each in compared(result)] == [True] * 8
     assert "severe-slowdown" in result["environments"][2]["packages"]
     assert {case["description"] for case in result["cases"]} == {"1000"}
     theirs = script(

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from rig import by_id, comparisons, torchrig
+from rig import by_id, compared, comparisons, torchrig
 from torchrig.cli import ops_files
 from torchrig.errors import InputError
 from torchrig.plan.siblings import read_script
@@ -129,7 +129,7 @@ def test_observer_lines_come_for_each_run_and_for_the_last_fifty_steps(files):
 def test_environments_are_compared_from_python_38_on_and_each_gets_its_files(files, python38):
     arms = ("-e", "cpu", "-e", f"2.0.1,python={python38},label=old/one")
     result = torchrig("ops", files, *arms, "--forward-only", "--rounds", 1, *VENV, *JSON).json
-    assert [each["outputs"]["agree"] for each in result["comparisons"]] == [True, True]
+    assert [each["outputs"]["agree"] for each in compared(result)] == [True, True]
     assert {path.name for path in files.parent.glob("benchmark_logs*")} == {
         "benchmark_logs-cpu",
         "benchmark_logs-old_one",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rig import ROOT, by_id, comparisons, torchrig
+from rig import ROOT, by_id, compared, comparisons, torchrig
 from torchrig.catalog.operators import OPERATORS
 from torchrig.plan.operators import operator_cases
 
@@ -109,4 +109,4 @@ def test_a_layout_changes_no_value(here, cpu_python):
         *("--runtime", "venv", "--rounds", 1, "--format", "json"),
     ).json
     assert len(comparisons(result)) == 1
-    assert [each["outputs"]["agree"] for each in result["comparisons"]] == [True, True]
+    assert [each["outputs"]["agree"] for each in compared(result)] == [True, True]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rig import by_id, comparisons, suite, torchrig
+from rig import by_id, compared, comparisons, suite, torchrig
 
 pytestmark = pytest.mark.torch
 
@@ -64,7 +64,7 @@ def test_two_arms_share_one_device_and_train_in_a_pipeline(ipu, here):
     keys = f"replicas=2,pipeline_splits=2,half_partial=true,executable_cache={here}/kept"
     arms = ("-e", ipu, "-e", f"{ipu},{keys}", "-e", f"{ipu},pipeline_splits=absent")
     result = torchrig("run", path, *arms, *ONCE).json
-    piped, misnamed = result["comparisons"]
+    piped, misnamed = compared(result)
     assert piped["outputs"]["agree"]
     assert "no layer 'absent'" in misnamed["reason"]
     (compiled,) = (each for each in events("compile") if each["blocks"])

@@ -7,10 +7,16 @@ MODES = ("eager", "script", "trace", "compile")
 LAYOUTS = ("contiguous", "transposed", "broadcast", "channels_last")
 PASSES = ("forward", "backward", "backward1", "backward2", "backward3")
 
-# `threads` is an axis of every kind too, but its values are counts and not a fixed list.
+# `threads` and `record_function` are axes of every kind too, but their values are no fixed list.
 AXES: Dict[str, Dict[str, Tuple[str, ...]]] = {
     "operator": {"dtype": DTYPES, "layout": LAYOUTS, "pass": PASSES, "mode": MODES},
-    "model": {"dtype": DTYPES[:4], "pass": ("eval", "train"), "mode": MODES},
+    "model": {
+        "dtype": DTYPES[:4],
+        "autocast": ("off", "bfloat16", "float16"),
+        "layout": ("contiguous", "channels_last"),
+        "pass": ("eval", "train", "forward"),
+        "mode": MODES,
+    },
     "statement": {"mode": ("eager", "compile")},
     "op_bench": {"mode": ("eager", "script", "compile")},
 }

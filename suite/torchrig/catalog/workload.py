@@ -13,6 +13,7 @@ class Workload:
     `step_seconds` is a rough cost of one step at the default parameters, for estimates only.
     `sizes` are parameters by what bounds a step, and `axes` the other values that suit it.
     `entry` tells the worker which test of a file is meant, and is not hashed.
+    `extras` are parameters that a case may give, and that have no default.
     """
 
     name: str
@@ -23,3 +24,4 @@ class Workload:
     sizes: dict[str, dict[str, int]] = field(default_factory=dict)
     axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     entry: dict[str, Any] = field(default_factory=dict)
+    extras: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ import click
 from torchrig.cli import options
 from torchrig.cli.measuring import measure, new_folder
 from torchrig.cli.options import Flags, say
+from torchrig.cli.spreading import spread
 from torchrig.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,13 +41,7 @@ def _switch(name: str, text: str) -> options.Decorator:
 
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """The script takes several words after --pipeline-splits, and click takes one."""
-        spread: list[str] = []
-        for word in args:
-            if spread[-2:-1] == [_SPLITS] and not word.startswith("-"):
-                spread.append(_SPLITS)
-            spread.append(word)
-        return super().parse_args(ctx, spread)
+        return super().parse_args(ctx, spread(args, (_SPLITS,)))
 
 
 @click.command(cls=_Command)

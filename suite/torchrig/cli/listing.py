@@ -21,19 +21,20 @@ def listing() -> None:
 @listing.command()
 @click.argument("suites", nargs=-1, metavar="[SUITE or FILE]...")
 @options.selection_options
+@options.environment_options
 @options.data_format_option
 def cases(suites: tuple[str, ...], format_: str, **flags: Any) -> None:
-    """The ids of the cases that `run` would measure.
+    """The ids of the cases that `run` would measure. Only a Python file needs environments.
 
     \b
     Example:
       torchrig list cases quick -k 'conv and not backward'
     """
+    from torchrig.cli.suites import suites_from
     from torchrig.plan.planning import Settings, make_plan
-    from torchrig.plan.suites import load_suite
 
     settings = Settings(seed=0, across=options.across_from(flags))
-    loaded = [load_suite(name) for name in suites or ["quick"]]
+    loaded = suites_from(suites or ["quick"], flags | {"timeout": settings.timeout})
     chosen = make_plan(loaded, options.selection_from(flags), ["cpu"], settings).cases
     if format_ == "json":
         rows = [

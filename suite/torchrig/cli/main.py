@@ -5,7 +5,7 @@ import sys
 import click
 
 from torchrig import __version__
-from torchrig.cli import building, doctor, infer, listing, measuring, ops, results
+from torchrig.cli import building, doctor, infer, listing, measuring, ops, overhead, results, sweep
 from torchrig.errors import RigError
 
 INTERRUPTED = 130
@@ -25,6 +25,8 @@ def torchrig() -> None:
 for command in (
     *measuring.COMMANDS,
     *ops.COMMANDS,
+    *sweep.COMMANDS,
+    *overhead.COMMANDS,
     *infer.COMMANDS,
     *results.COMMANDS,
     *listing.COMMANDS,

@@ -4,6 +4,7 @@ import random
 import signal
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from torchrig.errors import InputError, MeasureError
 
 if TYPE_CHECKING:
     from torchrig.environments.recipes import Recipe
+    from torchrig.measure.ledger import Entry
     from torchrig.measure.running import Ending
     from torchrig.plan.planning import Pace, Plan
     from torchrig.plan.suites import Suite
@@ -28,15 +30,17 @@ if TYPE_CHECKING:
 @options.selection_options
 @options.measuring_options
 def run(suites: tuple[str, ...], **flags: Any) -> None:
-    """Measure suites (by default, quick) in one or more environments.
+    """Measure suites in one or more environments.
+
+    A suite is quick (the default), operators, models, timm:NAME, hf:NAME, or a YAML or Python file.
 
     \b
     Example:
       torchrig run quick -e 2.13.0 -e 2.14.1 --fail-on slower
     """
-    from torchrig.plan.suites import load_suite
+    from torchrig.cli.suites import suites_from
 
-    measure([load_suite(name) for name in suites or ["quick"]], flags)
+    measure(suites_from(suites or ["quick"], flags), flags)
 
 
 @click.command()
@@ -64,6 +68,7 @@ def measure(
     single_steps: int | None = None,
     before_report: "Callable[[Ending], None]" = lambda _: None,
     pace: "Pace | None" = None,
+    announce: "Callable[[Plan, Entry], None] | None" = None,
 ) -> None:
     from torchrig.cli.progress import Display
     from torchrig.measure.running import REPORT, RESULT, require_one_clock, run_plan
@@ -83,7 +88,7 @@ def measure(
         return
     out = flags["out"] or new_folder()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Display() as display:
+    with Display(announce and partial(announce, plan)) as display:
         workshop = options.workshop_from(flags, display.note)
         ending = run_plan(plan, recipes, workshop, out, flags["resume"], display)
     result = ending.result

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from torchrig.cli.arm_files import file_tags, require_replaceable, tagged
 from torchrig.cli.ops_log import Timed, timed_by_arm
 from torchrig.cli.options import Flags
 from torchrig.errors import InputError
 from torchrig.measure.running import Ending
-from torchrig.results.files import holds_result, write_text
+from torchrig.results.files import write_text
 from torchrig.results.foreign.operators import case_name
 from torchrig.results.text import to_cell
 
@@ -26,9 +27,8 @@ _FEWEST_COLUMNS = 6  # in files from older versions of the script
 def require_writable(flags: Flags) -> None:
     """Before anything is measured."""
     for name in _FLAGS:
-        if flags[name] and (Path(flags[name]).is_dir() or holds_result(Path(flags[name]))):
-            flag = "--" + name.replace("_", "-")
-            raise InputError(f"{flags[name]} is a folder or a result. Choose another {flag}.")
+        if flags[name]:
+            require_replaceable(flags[name], "--" + name.replace("_", "-"))
     if flags["output_csv"]:
         _width(Path(flags["output_csv"]))
 
@@ -37,11 +37,11 @@ def write_all(ending: Ending, flags: Flags) -> None:
     by_arm, result = timed_by_arm(ending), ending.result
     targets = {each["label"]: each.get("target", "cpu") for each in result["environments"]}
     hardware = result["hosts"][0]["hardware"]
-    for arm, tag in zip(result["arms"], _file_tags(list(by_arm)), strict=True):
+    for arm, tag in zip(result["arms"], file_tags(list(by_arm)), strict=True):
         tests = [each for each in by_arm[arm["label"]] if each.measurement["status"] == "ok"]
         if not tests:
             continue
-        table, plain, dashboard = (_path(flags[name], tag) for name in _FLAGS)
+        table, plain, dashboard = (flags[name] and tagged(flags[name], tag) for name in _FLAGS)
         if table:
             _append(tests, table)
         if plain:
@@ -50,18 +50,6 @@ def write_all(ending: Ending, flags: Flags) -> None:
             name, target = flags["benchmark_name"], targets[arm["environment"]]
             records = [r for each in tests for r in _records(each, name, target, hardware)]
             write_text(json.dumps(records, indent=2), dashboard)
-
-
-def _file_tags(labels: Sequence[str]) -> list[str]:
-    """A label may hold what a file's name can't."""
-    tags = ["-" + re.sub(r"[^\w.+=-]+", "_", label)[-80:] for label in labels]
-    if len({tag.lower() for tag in tags}) < len(tags):
-        return [f"-{number}{tag}" for number, tag in enumerate(tags, start=1)]
-    return tags if len(tags) > 1 else [""]
-
-
-def _path(name: str | None, tag: str) -> Path | None:
-    return Path(name).with_stem(Path(name).stem + tag) if name else None
 
 
 def _width(path: Path) -> int:

@@ -1,14 +1,20 @@
 """The progress display: a bar on a terminal, and a line for each round anywhere else."""
 
+from collections.abc import Callable
 from types import TracebackType
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
+from torchrig.measure.ledger import Entry
+
 
 class Display:
-    def __init__(self) -> None:
+    """`announce` may print after each case and round."""
+
+    def __init__(self, announce: Callable[[Entry], None] | None = None) -> None:
+        self._announce = announce
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         # No refreshing thread: it would take a core while a block is being timed.
         self._bar = Progress(
@@ -49,6 +55,14 @@ class Display:
             shown = case_id if case_id.isprintable() else repr(case_id)
             self._bar.update(self._task, description=shown, completed=self._begun, refresh=True)
             self._begun += 1
+
+    def measured(self, entry: Entry) -> None:
+        if self._announce:
+            drawn = self._bar.live.is_started
+            self._bar.live.stop()
+            self._announce(entry)
+            if drawn:
+                self._bar.start()
 
     def note(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)

@@ -47,5 +47,5 @@ fail_on_option = click.option(
     metavar="GATES",
     multiple=True,
     callback=_gates,
-    help="Exit with 1 on any of: slower, mismatch, undecided, failed.",
+    help="Exit with 1 on any of: slower, memory, mismatch, undecided, failed.",
 )

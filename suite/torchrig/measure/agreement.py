@@ -11,11 +11,13 @@ Digest = dict[str, Any]
 
 # Errors are relative to a tensor's largest value. Kernels that add in another order differ by
 # the dtype's rounding times the depth of the computation, which these leave room for.
-TOLERANCES = {"float64": 1e-9, "float32": 1e-3, "float16": 2e-2, "bfloat16": 1e-1}
+TOLERANCES = {"float64": 1e-9, "float32": 1e-3, "float16": 2e-2, "bfloat16": 1e-1, "qint8": 1e-1}
 _COARSEST = 0.25  # 8-bit floats
 # A gradient that is zero in theory is all rounding, so it is judged by its larger neighbours.
 # Neighbours count as 1 at the most: a mask full of -3e38 must not excuse everything beside it.
 _NEGLIGIBLE = 1e-3
+# In training, that of a bias before a norm sums the rounding of every pixel in the batch.
+_NEGLIGIBLE_IN_TRAINING = 1e-2
 
 
 def compare_outputs(
@@ -32,11 +34,22 @@ def compare_outputs(
             "The arms' inputs differ, so their outputs were not compared. Draw inputs on the "
             "CPU, with rand in float32 or randn in float64, and then cast them; avoid empty."
         )
-    found = _agreement(baseline, candidate)
+    precisions = [each["precision"] for each in (before, after) if each.get("precision")]
+    negligible = _NEGLIGIBLE_IN_TRAINING if before.get("trains") else _NEGLIGIBLE
+    found = _agreement(baseline, candidate, precisions, negligible)
     if found["agree"] or same_generator or not before["random"]:
         return found
     unlike = "The step draws random numbers, so only the form of its outputs was compared."
     return _other_form(baseline, candidate) or unlike
+
+
+def compare_with_eager(inspection: Mapping[str, Any]) -> Agreement | None:
+    """None for an eager step, and where other draws or changed inputs could explain a change."""
+    if not inspection.get("eager_outputs") or inspection["drifts"]:
+        return None
+    eager = {**inspection, "outputs": inspection["eager_outputs"]}
+    found = compare_outputs(eager, inspection, same_generator=False)
+    return None if isinstance(found, str) else found
 
 
 def _other_form(baseline: Sequence[Digest], candidate: Sequence[Digest]) -> Agreement | None:
@@ -51,12 +64,18 @@ def _other_form(baseline: Sequence[Digest], candidate: Sequence[Digest]) -> Agre
     return None
 
 
-def _agreement(baseline: Sequence[Digest], candidate: Sequence[Digest]) -> Agreement:
+def _agreement(
+    baseline: Sequence[Digest],
+    candidate: Sequence[Digest],
+    precisions: Sequence[str],
+    negligible: float,
+) -> Agreement:
+    """`precisions` are dtypes that the arms computed in, whatever those of their outputs."""
     if difference := _other_form(baseline, candidate):
         return difference
     pairs = zip(baseline, candidate, strict=True)
     largest = max((each["largest"] for each in baseline if "float" in each["dtype"]), default=0)
-    floor = _NEGLIGIBLE * min(1.0, largest)
+    floor = negligible * min(1.0, largest)
     found: Agreement = {"agree": True, "max_abs_error": 0.0, "max_rel_error": 0.0}
     for number, (before, after) in enumerate(pairs, start=1):
         error = max(abs(b - a) for b, a in zip(_figures(before), _figures(after), strict=True))
@@ -64,13 +83,15 @@ def _agreement(baseline: Sequence[Digest], candidate: Sequence[Digest]) -> Agree
         relative = error and error / max(before["largest"], after["largest"], floor)
         found["max_abs_error"] = max(found["max_abs_error"], error)
         found["max_rel_error"] = max(found["max_rel_error"], relative)
-        tolerance = _tolerance(before["dtype"])
+        inexact = precisions if "float" in before["dtype"] else ()
+        dtype = max(before["dtype"], *inexact, key=_tolerance) if inexact else before["dtype"]
+        tolerance = _tolerance(dtype)
         # The norm of whole numbers is itself rounded, in an order that depends on the threads.
         if found["agree"] and relative > max(tolerance, 1e-12):
             found["agree"] = False
             found["reason"] = (
                 f"tensor {number}: relative error {relative:.2g}, "
-                f"where {before['dtype']} allows {tolerance:g}"
+                f"where {dtype} allows {tolerance:g}"
             )
     ours, theirs = ([v for d in side for v in d["samples"]] for side in (baseline, candidate))
     lengths = math.hypot(*ours), math.hypot(*theirs)

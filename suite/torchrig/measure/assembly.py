@@ -8,20 +8,21 @@ from typing import Any, cast
 from torchrig import __version__
 from torchrig.environments.workers import Message
 from torchrig.hashing import fingerprint
-from torchrig.measure.agreement import compare_outputs
+from torchrig.measure.agreement import compare_outputs, compare_with_eager
 from torchrig.measure.cautions import arm_cautions, pair_cautions, run_cautions
 from torchrig.measure.journal import Header
 from torchrig.measure.ledger import CaseRecord, Ledger
 from torchrig.measure.readings import cost_metrics, reading_metrics
 from torchrig.plan.planning import Arm, Plan
 from torchrig.results import document
-from torchrig.results.analysis import compare, describe_rule, time_metric
+from torchrig.results.analysis import compare, compare_memory, describe_rule, time_metric
 from torchrig.results.document import FORMAT, FORMAT_VERSION, TIME, Comparison, Measurement, Result
+from torchrig.results.memory import peak_metrics
 
 Probes = Mapping[str, Message]
 
 # Along any other axis the arms are meant to compute different things.
-_SAME_WORK_AXES = ("layout", "mode", "threads")
+_SAME_WORK_AXES = ("layout", "mode", "record_function", "threads")
 
 
 def now() -> str:
@@ -36,11 +37,17 @@ def assemble(
     probes: Probes,
 ) -> Result:
     plan = ledger.plan
-    cases, comparisons = [], []
+    cases, times, peaks = [], [], []
     for record in ledger.cases.values():
         case = _case(record, plan, probes)
         cases.append(case)
-        comparisons += [_compare(record, case, a, plan, probes) for a in plan.arms if a.baseline]
+        measured = {each["arm"]: each for each in case["measurements"]}
+        for arm in plan.arms:
+            if arm.baseline:
+                time = _compare(record, case, arm, plan, probes)
+                sides = measured[arm.baseline], measured[arm.label]
+                times.append(time)
+                peaks += compare_memory(time, *sides, plan.rule)
     hardware: dict[str, dict[str, Any]] = {}
     for probe in probes.values():
         hardware.setdefault(probe["host"], {}).update(probe["hardware"])
@@ -62,7 +69,7 @@ def assemble(
         ],
         "definitions": {fingerprint(case.definition): case.definition for case in plan.cases},
         "cases": cases,
-        "comparisons": comparisons,
+        "comparisons": times + peaks,
     }
 
 
@@ -148,9 +155,12 @@ def _measurement(record: CaseRecord, arm: Arm, probe: Message) -> Measurement:
                 "better": "lower",
                 "value": seen.inspection["first_call_ns"],
             },
+            **peak_metrics(seen.peaks),
             **cost_metrics(seen.inspection["costs"]),
             **reading_metrics(seen),
         }
+        if agreement := compare_with_eager(seen.inspection):
+            measurement["against_eager"] = agreement
     return measurement
 
 
@@ -165,7 +175,8 @@ def _compare(
     if comparison["status"] != "ok" or before is None or after is None:
         return comparison
     warnings = list(pair_cautions(record.arms[base.label], record.arms[arm.label]))
-    if all(axis in _SAME_WORK_AXES and axis in record.case.axes for axis in arm.params):
+    shared = record.case.axes.keys() - record.case.workload.params.keys()
+    if all(axis in _SAME_WORK_AXES and axis in shared for axis in arm.params):
         generators = {
             (probe["torch"], probe["target"], each.params.get("mode"))
             for each in (base, arm)

@@ -8,6 +8,7 @@ from torchrig.plan.cases import Case
 from torchrig.plan.planning import ONE_ARM_ROUNDS, Arm, Plan
 from torchrig.results.analysis import observations
 from torchrig.results.document import Round, RunRound, Status, step_times
+from torchrig.results.memory import is_slight, judge_peaks, peak_observations
 from torchrig.stats.verdicts import judge
 
 Turns = Literal["block", "round"]
@@ -28,6 +29,7 @@ class Outcome(TypedDict):
     loaded: NotRequired[list[str]]
     readings: NotRequired[list[list[Reading]]]
     costs: NotRequired[dict[str, float]]
+    peaks: NotRequired[dict[str, int]]
 
 
 class Entry(TypedDict):
@@ -45,6 +47,7 @@ class ArmRecord:
     settled: bool = False
     loaded: set[str] = field(default_factory=set)
     readings: list[list[Reading]] = field(default_factory=list)
+    peaks: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def step_ns(self) -> float | None:
@@ -53,10 +56,13 @@ class ArmRecord:
 
 @dataclass
 class CaseRecord:
+    """`weighing` says whether its next round should read the peaks of memory."""
+
     case: Case
     arms: dict[str, ArmRecord]
     done: int = 0
     turns: Turns = "block"
+    weighing: bool = True
 
 
 class Ledger:
@@ -79,12 +85,24 @@ class Ledger:
             if outcome["status"] == "ok":
                 arm.rounds.append(outcome["round"])
                 arm.readings += outcome.get("readings", ())
+                for name, peak in outcome.get("peaks", {}).items():
+                    arm.peaks.setdefault(name, []).append(peak)
             else:
                 arm.failure = outcome
+        record.weighing &= not all(is_slight(arm.peaks) for arm in record.arms.values())
         if any(look.rounds == record.done for look in self.plan.rule.looks):
-            for label, baseline in self._open_pairs(record):
-                seen = observations(record.arms[baseline].rounds, record.arms[label].rounds)
-                record.arms[label].settled = judge(seen, self.plan.rule).settled
+            self._look(record)
+
+    def _look(self, record: CaseRecord) -> None:
+        rule, record.weighing = self.plan.rule, False
+        for label, baseline in self._open_pairs(record):
+            before, after = record.arms[baseline], record.arms[label]
+            peaks = peak_observations(before.peaks, after.peaks).values()
+            weighed = all(judge_peaks(seen, rule).settled for seen in peaks)
+            after.settled = (
+                weighed and judge(observations(before.rounds, after.rounds), rule).settled
+            )
+            record.weighing |= not weighed
 
     def open_arms(self, record: CaseRecord) -> list[Arm]:
         """The arms that the case's next round needs."""

@@ -6,7 +6,7 @@ from statistics import fmean, median, pstdev, quantiles
 from torchrig.measure.ledger import ArmRecord
 from torchrig.results.document import Metric
 
-_COST_UNITS = {"peak_device_memory": "bytes", "energy": "J", "compile": "ns"}
+_COST_UNITS = {"energy": "J", "compile": "ns"}
 _RATE = "samples/s"
 
 

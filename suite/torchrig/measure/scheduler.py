@@ -9,7 +9,7 @@ from typing import Protocol
 from torchrig.environments.workers import WorkerLost
 from torchrig.measure.fleet import Crew, Fleet, ask_all
 from torchrig.measure.journal import Journal
-from torchrig.measure.ledger import CaseRecord, Ledger
+from torchrig.measure.ledger import CaseRecord, Entry, Ledger
 from torchrig.measure.turns import Stage, measure_case
 from torchrig.results.document import State
 
@@ -22,6 +22,8 @@ class Progress(Protocol):
     def round(self, number: int, cases: int) -> None: ...
 
     def case(self, case_id: str) -> None: ...
+
+    def measured(self, entry: Entry) -> None: ...
 
     def note(self, text: str) -> None: ...
 
@@ -65,13 +67,17 @@ class Scheduler:
         stage = Stage(self._fleet, crew, number, settings)
         loaded: dict[str, set[str]] = {label: set() for label in crew}
         self._preload(crew, records, loaded)
+        previous: list[CaseRecord] = []
         started, others_before = self._clock(), _others_cpu_seconds(crew)
         for record in Random(f"{settings.seed}/{number}").sample(records, len(records)):
             if self._clock() >= self._deadline:
                 break
+            self._preload(crew, previous, loaded)
             self._progress.case(record.case.id)
-            self._journal.add_entry(measure_case(stage, record, self._ledger.open_arms(record)))
-            self._preload(crew, [record], loaded)
+            entry = measure_case(stage, record, self._ledger.open_arms(record))
+            self._journal.add_entry(entry)
+            self._progress.measured(entry)
+            previous = [record]
         seconds, others_after = self._clock() - started, _others_cpu_seconds(crew)
         other_cpu = None
         if others_before is not None and others_after is not None and seconds > 0:
@@ -85,7 +91,7 @@ class Scheduler:
         """Have each parent import what these cases' children had to import for themselves."""
         needed: dict[str, set[str]] = {label: set() for label in crew}
         for record in records:
-            for arm in self._ledger.open_arms(record):
+            for arm in self._plan.arms:
                 needed[arm.environment] |= record.arms[arm.label].loaded - loaded[arm.environment]
         ask_all(crew, {k: {"op": "preload", "modules": sorted(v)} for k, v in needed.items() if v})
         for label, modules in needed.items():

@@ -1,14 +1,18 @@
 """The files that a plan needs in its environments, which have no network to get them with."""
 
+from torchrig.environments.hubs import fetch_model
 from torchrig.environments.weights import fetch_weights
 from torchrig.environments.workshop import Workshop
 from torchrig.errors import BuildError, unknown
 from torchrig.measure.fleet import Fleet
 from torchrig.plan.planning import Plan
+from torchrig.plan.suites import hub_repositories
 
 
 def supply(fleet: Fleet, plan: Plan, workshop: Workshop) -> None:
     common = {name: path for suite in plan.suites for name, path in suite.files.items()}
+    for repository, folder in hub_repositories(plan.cases).items():
+        common |= {f"{folder}/{path.name}": path for path in fetch_model(repository, workshop)}
     wanted = {name: flag for suite in plan.suites for name, flag in suite.classifiers.items()}
     # Only an environment's own torchvision knows which models it has, and where their weights are.
     replies = fleet.inquire("classifiers") if wanted else {}

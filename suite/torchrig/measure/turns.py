@@ -1,4 +1,4 @@
-"""One case in one round: open its arms, let them take turns, and close them."""
+"""One case in one round: open its arms, let them take turns, weigh them, and close them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -64,23 +64,58 @@ class _Visit:
             self._open(group)
             if alive := self._alive(group):
                 self._take_turns(alive, resident=len(group))
-            for arm in group:
-                if self._stage.fleet.probes[arm.environment]["exclusive"]:
-                    self._stage.crew[arm.environment].ask({"op": "release", "slot": arm.label})
-            for wave in _waves(group, len(group)):
-                requests = {arm.environment: {"op": "close", "slot": arm.label} for arm in wave}
-                ask_all(self._stage.crew, requests)
+            due = self._alive(group) if self._record.weighing else []
+            apart = [arm for arm in due if self._distorts_memory(arm)]
+            self._weigh([arm for arm in due if arm not in apart])
+            self._close(group)
+            self._weigh_afresh(apart)
         return self._outcomes
+
+    def _close(self, arms: Sequence[Arm]) -> None:
+        for arm in arms:
+            if self._stage.fleet.probes[arm.environment]["exclusive"]:
+                self._stage.crew[arm.environment].ask({"op": "release", "slot": arm.label})
+        for wave in _waves(arms, len(arms)):
+            requests = {arm.environment: {"op": "close", "slot": arm.label} for arm in wave}
+            ask_all(self._stage.crew, requests)
+
+    def _distorts_memory(self, arm: Arm) -> bool:
+        """Whether the timed child has the fixed allocator, or what only a first round loads."""
+        opened = self._opened[arm.label]
+        compiled = self._record.case.with_values(arm.params).axes.get("mode") == "compile"
+        first = "inspection" in self._outcomes[arm.label]
+        return bool(opened["allocator"] == "fixed" or opened["loaded"] or (first and compiled))
+
+    def _weigh(self, arms: Sequence[Arm]) -> None:
+        for arm in arms:
+            reply = self._stage.crew[arm.environment].ask({"op": "weigh", "slot": arm.label})
+            if reply["status"] == "ok":
+                self._outcomes[arm.label]["peaks"] = reply["peaks"]
+            else:
+                self._outcomes[arm.label] = cast(Outcome, reply)
+
+    def _weigh_afresh(self, arms: Sequence[Arm]) -> None:
+        for wave in _waves(arms, self._lanes([self._opened[arm.label] for arm in arms])):
+            requests = {arm.environment: self._opening(arm, lane) for lane, arm in enumerate(wave)}
+            for arm in wave:
+                request = requests[arm.environment]
+                request |= {"allocator": "stock", "inspect": False, "warm_calls": 0}
+                request["imports"] += self._opened[arm.label]["loaded"]
+            replies = ask_all(self._stage.crew, requests)
+            for arm in wave:
+                if replies[arm.environment]["status"] != "ok":
+                    self._outcomes[arm.label] = cast(Outcome, replies[arm.environment])
+            self._weigh(self._alive(wave))
+            self._close(wave)
+
+    def _lanes(self, opened: Sequence[Message]) -> int:
+        threads = max((each["threads"] for each in opened), default=1)
+        return max(1, int(self._stage.fleet.cores // threads))
 
     def _open(self, arms: Sequence[Arm]) -> None:
         # The first round times first calls, so there arms open alone. Later, each gets a lane.
-        known = [self._record.arms[arm.label].inspection for arm in arms]
-        lanes = 1
-        if all(known):
-            lanes = max(
-                1, self._stage.fleet.cores // max(each["threads"] for each in known if each)
-            )
-        for wave in _waves(arms, lanes):
+        known = [seen for arm in arms if (seen := self._record.arms[arm.label].inspection)]
+        for wave in _waves(arms, self._lanes(known) if len(known) == len(arms) else 1):
             requests = {arm.environment: self._opening(arm, lane) for lane, arm in enumerate(wave)}
             replies = ask_all(self._stage.crew, requests)
             for arm in wave:
@@ -110,6 +145,7 @@ class _Visit:
             "allocator": case.allocator,
             "compile_cache": f"{built.site.scratch}/compiled/{fingerprint(arm.label, case.id)}",
             "inspect": self._record.arms[arm.label].inspection is None,
+            "imports": sorted(self._record.arms[arm.label].loaded),
             "warm_calls": self._pace.warm_calls,
             "lane": lane,
             "padding": self._random.randrange(MAX_PADDING),
@@ -142,9 +178,16 @@ class _Visit:
                 "blocks_ns": [],
                 "page_faults": 0,
             }
-        for _ in range(self._blocks):
+        taken = 0
+        # Only arms that are all here can add turns, since each needs as many as the others.
+        while taken < self._blocks or (resident == len(self._arms) and self._short_of_time(arms)):
+            taken += 1
             for arm in self._shuffled(self._alive(arms)):
                 self._block(arm, _lead_in(call_ns[arm.label]), resident)
+
+    def _short_of_time(self, arms: Sequence[Arm]) -> bool:
+        timed = (sum(self._outcomes[arm.label]["round"]["blocks_ns"]) for arm in self._alive(arms))
+        return any(ns < self._pace.least_seconds * 1e9 for ns in timed)
 
     def _block(self, arm: Arm, lead_in: int, resident: int) -> None:
         outcome = self._outcomes[arm.label]

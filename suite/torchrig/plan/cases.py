@@ -9,6 +9,7 @@ from typing import Any
 from torchrig.catalog.axes import AXES, DEFAULT_ALLOCATOR, DEFAULT_THREADS
 from torchrig.catalog.workload import Workload
 from torchrig.errors import InputError, unknown
+from torchrig.yamlfiles import read_scalar
 
 Value = str | int | float | bool | None
 
@@ -28,6 +29,11 @@ class Case:
     @property
     def kind(self) -> str:
         return str(self.workload.definition["kind"])
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is a function in a user's file."""
+        return self.workload.definition.get("builder") == "own"
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -55,17 +61,19 @@ class Case:
         }
 
     def has(self, name: str) -> bool:
-        return name in self.params or name in self.axes
+        return name in self.params or name in self.axes or name in self.workload.extras
 
     def with_values(self, values: Mapping[str, Value]) -> "Case":
         params, axes = dict(self.params), dict(self.axes)
         for name, value in values.items():
-            if name in axes:
+            if self.is_own and name in self.workload.params:  # it takes the place of an axis
+                params[name] = value
+            elif name in axes:
                 axes[name] = _axis_value(self.kind, name, value)
             elif self.kind == "statement":
                 params[name] = value
-            elif name not in self.workload.params:
-                known = [*self.workload.params, *axes]
+            elif name not in (*self.workload.params, *self.workload.extras):
+                known = [*self.workload.params, *self.workload.extras, *axes]
                 raise unknown(f"parameter of {self.workload.name}", name, known)
             elif type(value) is not int or value < 1:
                 raise InputError(f"{name} must be a positive whole number, not '{spell(value)}'.")
@@ -77,7 +85,7 @@ class Case:
         """The case that is left when the arms choose `name`."""
         captions = {key: text.replace(f"{{{name}}}", name) for key, text in self.captions.items()}
         case = replace(self, captions=captions)
-        if name in self.axes:
+        if name in self.axes and name not in self.params:
             return replace(case, axes={**self.axes, name: _default_axes(self.kind)[name]})
         return replace(case, params={k: v for k, v in self.params.items() if k != name})
 
@@ -108,14 +116,24 @@ def spell(value: Value) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
+def values_in(case_id: str) -> dict[str, Value]:
+    """Those between an id's brackets, where none of them holds a comma."""
+    pairs = (each.partition("=") for each in case_id.partition("[")[2].removesuffix("]").split(","))
+    return {name.strip(): read_scalar(text.strip()) for name, _, text in pairs if name.strip()}
+
+
 def _default_axes(kind: str) -> dict[str, Any]:
     axes = {name: values[0] for name, values in AXES[kind].items()}
-    return {**axes, "threads": DEFAULT_THREADS[kind]}
+    return {**axes, "threads": DEFAULT_THREADS[kind], "record_function": "stock"}
 
 
 def _axis_value(kind: str, name: str, value: Value) -> Value:
     value = value.lower() if isinstance(value, str) else value
-    if name != "threads":
+    if name == "record_function":
+        is_share = isinstance(value, int | float) and value is not True and 0 < value <= 1
+        if value not in ("stock", "off") and not is_share:
+            raise InputError(f"{name} must be off, or a share up to 1, not '{spell(value)}'.")
+    elif name != "threads":
         if value not in AXES[kind][name]:
             raise unknown(f"{name} for {kind}s", spell(value), AXES[kind][name])
     elif value != "all" and (type(value) is not int or not 1 <= value <= MAX_THREADS):

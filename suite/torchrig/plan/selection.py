@@ -1,11 +1,11 @@
 """Which cases of some suites the selection flags leave."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from torchrig.errors import InputError, unknown
-from torchrig.plan.cases import Case, Value
+from torchrig.plan.cases import Case, Value, default_case, values_in
 from torchrig.plan.keywords import matcher, words_in
 from torchrig.plan.suites import MAX_CASES, Suite
 
@@ -31,7 +31,11 @@ def select(suites: Sequence[Suite], selection: Selection, across: str | None = N
         cases = [case.without(across) for case in cases if case.has(across)]
     by_id = _distinct(cases)
     if selection.ids:
-        by_id = _distinct(_exact(case_id, by_id) for case_id in selection.ids)
+        by_id = _distinct(
+            case
+            for case_id in selection.ids
+            for case in _exact(case_id, by_id) or _spelt_out(case_id, by_id, selection, across)
+        )
     if selection.keywords is None:
         return list(by_id.values())
     matches = matcher(selection.keywords)
@@ -64,14 +68,28 @@ def _distinct(cases: Iterable[Case]) -> dict[str, Case]:
     return by_id
 
 
-def _exact(case_id: str, by_id: dict[str, Case]) -> Case:
+def _exact(case_id: str, by_id: dict[str, Case]) -> list[Case]:
     """An id from a result selects its case again, whatever --threads that run had."""
     if case_id in by_id:
-        return by_id[case_id]
+        return [by_id[case_id]]
     threads = case_id.partition("threads=")[2].replace("]", ",").partition(",")[0]
     if threads == "all" or threads.isdecimal():
         for case in by_id.values():
             variant = case.with_values({"threads": threads if threads == "all" else int(threads)})
             if variant.id == case_id:
-                return variant
+                return [variant]
+    return []
+
+
+def _spelt_out(
+    case_id: str, by_id: dict[str, Case], selection: Selection, across: str | None
+) -> list[Case]:
+    """A model of the suites, with the id's values in place of its defaults."""
+    for known in by_id.values():
+        if known.workload.name == case_id.partition("[")[0] and known.kind == "model":
+            usual, values = default_case(known.workload), values_in(case_id)
+            case = replace(known, params=usual.params, axes=usual.axes).with_values(values)
+            counts = () if "threads" in values else selection.threads
+            cases = [case.with_values({"threads": count}) for count in counts] or [case]
+            return [each.without(across) if across else each for each in cases]
     raise unknown("case", case_id, by_id)

@@ -11,7 +11,13 @@ from torchrig.errors import InputError
 
 MAX_BYTES = 8_000_000
 # A checkout of PyTorch has folders with these names, and they are not what is meant.
-_NEVER_SIBLINGS = {"torch", "torchvision", "operator_benchmark", *sys.stdlib_module_names}
+_NEVER_SIBLINGS = {
+    "torch",
+    "torchvision",
+    "torchrig",
+    "operator_benchmark",
+    *sys.stdlib_module_names,
+}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -10,15 +10,19 @@ from textwrap import dedent
 from typing import Any
 
 from torchrig.bundled import PACKAGE
+from torchrig.catalog.models import HUBS, hub_folder, hub_model
 from torchrig.catalog.workloads import WORKLOADS
 from torchrig.errors import InputError, unknown
-from torchrig.plan.cases import Case, default_case, statement_case
+from torchrig.plan.cases import Case, Value, default_case, statement_case
+from torchrig.plan.models import model_cases
 from torchrig.plan.operators import operator_cases
 from torchrig.yamlfiles import read_yaml
 
 MAX_CASES = 100_000
-OPERATORS = "operators"
+OPERATORS, MODELS = "operators", "models"
 BUILT_IN = {path.stem: path for path in sorted((PACKAGE / "catalog" / "suites").glob("*.yaml"))}
+_TABLES = {OPERATORS: operator_cases, MODELS: model_cases}
+SUITES = (*BUILT_IN, *_TABLES)
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,14 @@ class Suite:
 
 
 def load_suite(name: str) -> Suite:
-    if name == OPERATORS:
-        return Suite(name, tuple(operator_cases()))
+    if name in _TABLES:
+        return Suite(name, tuple(_TABLES[name]()))
+    if name.startswith(HUBS):
+        return Suite(name, (_base_case({"workload": name}, frozenset()),))
     path = BUILT_IN.get(name, Path(name))
     if not os.path.exists(path):
         siblings = [str(each) for each in path.parent.glob("*.y*ml")]
-        raise unknown("suite or file", name, [*BUILT_IN, OPERATORS, *siblings])
+        raise unknown("suite or file", name, [*SUITES, *siblings])
     file = read_yaml(path, "suite")
     optional = frozenset(file.data.get("optional_tags", ()))
     cases: dict[str, Case] = {}
@@ -55,6 +61,12 @@ def load_suite(name: str) -> Suite:
         except InputError as error:
             raise file.error(("cases", index), error) from error
     return Suite(name, tuple(cases.values()), None if name in BUILT_IN else file.text)
+
+
+def hub_repositories(cases: Iterable[Case]) -> dict[str, str]:
+    """Those that the cases read, each with its folder among the files that the host sends."""
+    names = (case.workload.definition.get("arguments", {}).get("repository") for case in cases)
+    return {name: hub_folder(name) for name in names if name}
 
 
 def statement_suite(setup: str, statements: tuple[str, ...]) -> Suite:
@@ -71,8 +83,6 @@ def _expand(entry: dict[str, Any], room: int) -> list[Case]:
         name: values if isinstance(values, list) else [values]
         for name, values in entry.get("params", {}).items()
     }
-    if math.prod(map(len, grid.values())) > room:
-        raise InputError(f"The suite has more cases than the limit of {MAX_CASES:,}.")
     base = _base_case(entry, frozenset(grid))
     base = replace(
         base,
@@ -80,6 +90,12 @@ def _expand(entry: dict[str, Any], room: int) -> list[Case]:
         tags=frozenset({base.workload.family, *entry.get("tags", ())}),
         captions={key: entry[key] for key in ("label", "sub_label", "description") if key in entry},
     )
+    return combinations(base, grid, room)
+
+
+def combinations(base: Case, grid: Mapping[str, list[Value]], room: int) -> list[Case]:
+    if math.prod(map(len, grid.values())) > room:
+        raise InputError(f"The suite has more cases than the limit of {MAX_CASES:,}.")
     return [base.with_values(dict(zip(grid, row, strict=True))) for row in product(*grid.values())]
 
 
@@ -90,6 +106,10 @@ def _base_case(entry: dict[str, Any], params: frozenset[str]) -> Case:
         return statement_case(entry["name"], entry.get("setup", ""), entry["stmt"], params)
     if extra := [key for key in ("name", "setup", "stmt") if key in entry]:
         raise InputError(f"A case with 'workload' can't also have '{extra[0]}'.")
+    if entry["workload"] in HUBS:
+        raise InputError(f"The name of a model must follow '{entry['workload']}'.")
+    if entry["workload"].startswith(HUBS):
+        return default_case(hub_model(entry["workload"]))
     if entry["workload"] not in WORKLOADS:
         raise unknown("workload", entry["workload"], WORKLOADS)
     return default_case(WORKLOADS[entry["workload"]])

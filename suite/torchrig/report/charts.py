@@ -61,7 +61,7 @@ def scaling(result: Result) -> list[Chart]:
                     fixed = [f"{k}={v}" for k, v in sorted(case["params"].items()) if k != axis]
                     names[axis] = case["workload"] + f"[{','.join(fixed)}]" * bool(fixed)
                 for name, metric in each["metrics"].items():
-                    if name != FIRST_CALL:
+                    if name not in (FIRST_CALL, "compile"):
                         what = "" if name == TIME else f": {name}"
                         key = (f"{names[axis]} over {axis}{what}", axis, metric["unit"])
                         points = series.setdefault(key, {}).setdefault(each["arm"], [])

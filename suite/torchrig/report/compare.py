@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median, quantiles
 
 import click
@@ -32,11 +32,21 @@ def render(result: Result, colour: bool = False) -> str:
 def _table(label: str, members: Sequence[Cell], arms: Sequence[str]) -> Iterator[str]:
     divisor, unit = scale(min(filter(None, map(_value, members)), default=1), "ns")
     columns = list(dict.fromkeys(cell.place.description for cell in members))
-    header = ["", *map(visible, columns)]
     groups = {
         threads: _rows([c for c in members if c.place.threads == threads], columns, arms, divisor)
         for threads in sorted({cell.place.threads for cell in members})
     }
+    yield from laid_out(label, columns, groups)
+    yield from ("", f"Times are in {unit}.")
+    if any(_spread(cell) > _NOISY for cell in members):
+        yield "(! N%) marks a noisy cell: its interquartile range is N% of its median."
+
+
+def laid_out(
+    label: str, columns: Sequence[str], groups: Mapping[int, list[list[str]]]
+) -> Iterator[str]:
+    """`groups` has the rows of each count of threads."""
+    header = ["", *map(visible, columns)]
     every = [header, *(row for rows in groups.values() for row in rows)]
     widths = [max(map(_width, column)) for column in zip(*every, strict=True)]
     full = _width(_line(header, widths))
@@ -45,15 +55,12 @@ def _table(label: str, members: Sequence[Cell], arms: Sequence[str]) -> Iterator
     for threads, rows in groups.items():
         yield f"{counted(threads, 'thread')}: ".ljust(full, "-")
         yield from (_line(row, widths).rstrip() for row in rows)
-    yield from ("", f"Times are in {unit}.")
-    if any(_spread(cell) > _NOISY for cell in members):
-        yield "(! N%) marks a noisy cell: its interquartile range is N% of its median."
 
 
 def _rows(
     group: Sequence[Cell], columns: Sequence[str], arms: Sequence[str], divisor: float
 ) -> list[list[str]]:
-    shown = {cell.place: _trimmed(cell, divisor) for cell in group if cell.times}
+    shown = {cell.place: trimmed(cell, divisor) for cell in group if cell.times}
     figures: dict[str, set[float]] = defaultdict(set)
     for place, figure in shown.items():
         figures[place.description].add(float(figure))
@@ -103,7 +110,7 @@ def _spread(cell: Cell) -> float:
     return (high - low) / median(times)
 
 
-def _trimmed(cell: Cell, divisor: float) -> str:
+def trimmed(cell: Cell, divisor: float) -> str:
     """The last digit is about the first that the interval, or else the spread, leaves in doubt."""
     metric = cell.measurement["metrics"][TIME]
     doubt = (metric.get("high", 0) - metric.get("low", 0)) / 2 / metric["value"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Final
 
-from torchrig.report.figures import number
+from torchrig.report.figures import number, ratio, value_of
 from torchrig.report.rates import rates
 from torchrig.report.text import counted
 from torchrig.results.document import (
@@ -17,6 +17,7 @@ from torchrig.results.document import (
     Metric,
     Result,
 )
+from torchrig.results.memory import DEVICE, FLOORS, HOST, PEAKS
 
 FIRST_CALL: Final = "first_call"
 CHANGES: Final = ("slower", "larger", "faster", "smaller")
@@ -62,6 +63,8 @@ class Finding:
     comparison: Comparison | None
     problems: tuple[Problem, ...]
     rates: dict[str, float] | None = None  # of `arm`, for a time
+    memory: "Finding | None" = None  # beside a time: the device's peak, or else the host's
+    against_eager: Agreement | None = None  # of `arm`, for a time
 
     @property
     def baseline(self) -> str | None:
@@ -106,7 +109,12 @@ class Finding:
 
     @property
     def outputs(self) -> Agreement | None:
-        return self.comparison["outputs"] if self.comparison else None
+        """With the baseline's, unless only those with eager's differ or only they are known."""
+        paired = self.comparison["outputs"] if self.comparison else None
+        eager = self.against_eager
+        if eager is None or (paired and (eager["agree"] or not paired["agree"])):
+            return paired
+        return {**eager, "reason": ", ".join(filter(None, ["against eager", eager.get("reason")]))}
 
     @property
     def mismatched(self) -> bool:
@@ -122,6 +130,21 @@ class Finding:
         if needed := self.comparison["rounds_needed"]:
             return f"about {counted(needed, 'more round')} would probably decide"
         return "the estimate sits on the margin"
+
+    @property
+    def floored(self) -> bool:
+        """Whether both peaks are too small for their ratio to mean anything."""
+        sides = self.before, self.after
+        return self.metric == HOST and all(each and each["value"] < FLOORS[HOST] for each in sides)
+
+    @property
+    def brief(self) -> str:
+        """For a column of another finding's row: the value, or the ratio with its mark."""
+        if self.comparison is None:
+            return value_of(self.after)
+        if self.floored:
+            return f"< {FLOORS[HOST] >> 20} MiB"
+        return "" if self.ratio is None else f"{MARKS[self.outcome]} {ratio(self.ratio)}"
 
     def describe(self, problem: Problem) -> str:
         """What happened and where, to go before the reason."""
@@ -148,8 +171,8 @@ def agreement(outputs: Agreement) -> str:
 def find(result: Result, every_metric: bool = False) -> list[Finding]:
     """Every comparison, then what was measured and is in none of them.
 
-    First calls, and the other figures of a case that could not be compared, are detail:
-    they come only with `every_metric`.
+    First calls, memory that did not change, and the other figures of a case that could not be
+    compared, are detail: they are findings of their own only with `every_metric`.
     """
     measured = {(c["id"], m["arm"]): m for c in result["cases"] for m in c["measurements"]}
     cases = {case["id"]: case for case in result["cases"]}
@@ -166,12 +189,34 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
     for side, measurement in measured.items():
         if side not in explained or (every_metric and measurement["status"] == "ok"):
             findings += _alone(side[0], measurement, compared.get(side, set()), every_metric)
+    peaks = {(*_pair(each), each.metric): each for each in findings if each.metric in PEAKS}
+    timed = {_pair(each) for each in findings if each.metric == TIME}
+
+    def completed(time: Finding) -> Finding:
+        case, measurement = cases[time.case], measured[time.case, time.arm]
+        return replace(
+            time,
+            rates=rates(case, measurement) if "work" in case else None,
+            memory=peaks.get((*_pair(time), DEVICE)) or peaks.get((*_pair(time), HOST)),
+            against_eager=measurement.get("against_eager"),
+        )
+
+    def is_detail(each: Finding) -> bool:
+        return (
+            each.metric in PEAKS
+            and each.outcome not in CHANGES
+            and (_pair(each) in timed or (each.case, each.arm) in compared)
+        )
+
     return [
-        replace(each, rates=rates(cases[each.case], measured[each.case, each.arm]))
-        if each.metric == TIME and each.after and "work" in cases[each.case]
-        else each
+        completed(each) if each.metric == TIME and each.after else each
         for each in findings
+        if every_metric or not is_detail(each)
     ]
+
+
+def _pair(finding: Finding) -> tuple[str, str | None, str]:
+    return finding.case, finding.baseline, finding.arm
 
 
 def _compared(
@@ -227,6 +272,6 @@ def _alone(
         return
     metrics = measurement["metrics"]
     for name, metric in metrics.items():
-        detail = name == FIRST_CALL and len(metrics) > 1
+        detail = (name == FIRST_CALL and len(metrics) > 1) or (name == "compile" and bool(compared))
         if name not in compared and (every_metric or not detail):
             yield Finding(case, name, arm, status, None, metric, None, ())

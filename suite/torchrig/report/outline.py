@@ -97,6 +97,8 @@ def _table(outcome: str, kind: Kind, findings: list[Finding], limit: int) -> Tab
         }
         if outcome == "same":
             del columns["before"]  # it says nothing new, and the longest table's ids need the room
+    if any(memory := [each.memory.brief if each.memory else "" for each in shown]):
+        columns["memory"] = memory
     rows = [
         Row(visible(each.case), tuple(cells), visible(each.remark))
         for each, *cells in zip(shown, *columns.values(), strict=True)

@@ -10,6 +10,7 @@ from torchrig.report.figures import ratio
 from torchrig.report.findings import MARKS, MISMATCHED, Finding
 from torchrig.report.text import counted
 from torchrig.results.document import TIME
+from torchrig.results.memory import PEAKS
 from torchrig.results.text import visible
 
 
@@ -30,6 +31,8 @@ class Kind(NamedTuple):
     def name(self) -> str:
         if (self.metric, self.unit, self.better) == (TIME, "ns", "lower"):
             return TIME
+        if self.metric in PEAKS and (self.unit, self.better) == ("bytes", "lower"):
+            return self.metric.replace("_", " ")
         traits = filter(None, [self.unit, self.better and f"{self.better} is better"])
         return visible(f"{self.metric} ({', '.join(traits)})".removesuffix(" ()"))
 
@@ -86,8 +89,12 @@ def summarise(findings: Sequence[Finding]) -> list[Group]:
     ratios: dict[tuple[str | None, Kind], dict[str, dict[str, float]]] = defaultdict(dict)
     for each in findings:
         pairs[each.baseline, each.arm].append(each)
-        if each.ratio:  # zero has no logarithm
-            ratios[each.baseline, Kind.of(each)].setdefault(each.arm, {})[each.case] = each.ratio
+        # A peak is a finding of its own only if it changed, so its mean comes from the times'.
+        for part in () if each.metric in PEAKS else (each, each.memory):
+            if part and part.ratio and not part.floored:  # zero has no logarithm
+                ratios[part.baseline, Kind.of(part)].setdefault(part.arm, {})[part.case] = (
+                    part.ratio
+                )
     means: dict[tuple[str | None, str], list[Mean]] = defaultdict(list)
     for (baseline, kind), arms in ratios.items():
         shared = set.intersection(*map(set, arms.values()))

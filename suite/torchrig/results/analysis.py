@@ -13,10 +13,24 @@ from torchrig.results.document import (
     Metric,
     Result,
     Round,
+    Verdict,
     step_times,
 )
+from torchrig.results.memory import floor_note, judge_peaks, peak_observations, peaks_of
 from torchrig.stats.intervals import exponentiated
-from torchrig.stats.verdicts import ALPHA, RULE, Look, Rule, judge, observation, rounds_needed
+from torchrig.stats.verdicts import (
+    ALPHA,
+    FIRST_LOOK,
+    RULE,
+    Judgement,
+    Look,
+    Rule,
+    judge,
+    observation,
+    rounds_needed,
+)
+
+_OF_MEMORY: dict[Verdict, Verdict] = {"slower": "larger", "faster": "smaller"}
 
 
 def describe_rule(rule: Rule) -> Analysis:
@@ -78,7 +92,30 @@ def compare(case: str, baseline: Measurement, candidate: Measurement, rule: Rule
     if comparison["status"] != "ok":
         return comparison
     seen = observations(baseline["rounds"], candidate["rounds"])
-    judgement = judge(seen, rule)
+    return _judged(comparison, seen, judge(seen, rule), rule)
+
+
+def compare_memory(
+    time: Comparison, baseline: Measurement, candidate: Measurement, rule: Rule
+) -> list[Comparison]:
+    """One for each peak that both arms have. `time` is the comparison of their times."""
+    if time["status"] != "ok" or not time["paired"]:
+        return []
+    comparisons = []
+    for name, seen in peak_observations(peaks_of(baseline), peaks_of(candidate)).items():
+        early = time["rounds"] < FIRST_LOOK
+        judgement = Judgement("undecided") if early else judge_peaks(seen, rule)
+        each = _judged(blank_comparison(time["case"], baseline, candidate), seen, judgement, rule)
+        verdict = _OF_MEMORY.get(judgement.verdict, judgement.verdict)
+        each["metric"], each["verdict"] = name, verdict
+        each["reason"] = floor_note(name, baseline, candidate)
+        comparisons.append(each)
+    return comparisons
+
+
+def _judged(
+    comparison: Comparison, seen: Sequence[float], judgement: Judgement, rule: Rule
+) -> Comparison:
     comparison["rounds"], comparison["verdict"] = len(seen), judgement.verdict
     if seen:
         comparison["ratio"], comparison["low"], comparison["high"] = exponentiated(seen)
@@ -108,10 +145,12 @@ def reanalyse(result: Result, margin: float) -> Result:
     measured = {(c["id"], m["arm"]): m for c in result["cases"] for m in c["measurements"]}
 
     def again(old: Comparison) -> Comparison:
-        if not old["paired"] or old["metric"] != TIME or old["status"] != "ok":
+        case, rule = old["case"], rules.get(run_of[old["candidate"]])
+        if not (old["paired"] and rule) or old["status"] != "ok":
             return old
-        case, rule = old["case"], rules[run_of[old["candidate"]]]
-        new = compare(case, measured[case, old["baseline"]], measured[case, old["candidate"]], rule)
-        return {**new, "outputs": old["outputs"]}
+        sides = measured[case, old["baseline"]], measured[case, old["candidate"]]
+        time = compare(case, *sides, rule)
+        anew = {each["metric"]: each for each in (time, *compare_memory(time, *sides, rule))}
+        return {**anew.get(old["metric"], old), "outputs": old["outputs"]}
 
     return {**result, "runs": runs, "comparisons": [again(c) for c in result["comparisons"]]}

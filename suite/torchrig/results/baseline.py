@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from torchrig.errors import InputError
-from torchrig.results.analysis import compare
+from torchrig.results.analysis import compare, compare_memory
 from torchrig.results.consistency import uneven_round
 from torchrig.results.document import TIME, Agreement, Comparison, Result, Run
 from torchrig.results.merging import compared
@@ -56,7 +56,7 @@ def _paired_with(part: Result, label: str) -> Result:
                 new = unpaired_comparison(case["id"], *sides, TIME)
             if new["status"] == "ok":
                 new["outputs"] = _agreement(outputs, case["id"], label, other, labels)
-            comparisons.append(new)
+            comparisons += [new, *(compare_memory(new, *sides, rule) if rule else ())]
     return {
         **part,
         "runs": runs,

@@ -127,6 +127,14 @@ class Metric(TypedDict):
     samples: NotRequired[list[float]]
 
 
+class Agreement(TypedDict):
+    agree: bool
+    reason: NotRequired[str]
+    max_abs_error: NotRequired[float]
+    max_rel_error: NotRequired[float]
+    cosine: NotRequired[float]
+
+
 class Measurement(TypedDict):
     arm: str
     status: Status
@@ -139,6 +147,7 @@ class Measurement(TypedDict):
     timing: NotRequired[str]
     threads: NotRequired[int]
     input_hash: NotRequired[str]
+    against_eager: NotRequired[Agreement]
     rounds: list[Round]
     metrics: dict[str, Metric]
 
@@ -158,14 +167,6 @@ class Case(TypedDict):
 class Bounds(TypedDict):
     change: list[float]
     equivalence: list[float]
-
-
-class Agreement(TypedDict):
-    agree: bool
-    reason: NotRequired[str]
-    max_abs_error: NotRequired[float]
-    max_rel_error: NotRequired[float]
-    cosine: NotRequired[float]
 
 
 class Comparison(TypedDict):

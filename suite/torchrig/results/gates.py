@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator
 
 from torchrig.errors import InputError
-from torchrig.results.document import Comparison, Result
+from torchrig.results.document import TIME, Comparison, Result
+from torchrig.results.memory import PEAKS
 from torchrig.stats.verdicts import FIRST_LOOK
 
-GATES = ("slower", "mismatch", "undecided", "failed")
+GATES = ("slower", "memory", "mismatch", "undecided", "failed")
 
 
 def require_comparison(gates: Collection[str], arms: int) -> None:
@@ -40,6 +41,15 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
         and (case["id"], each["arm"]) not in judged
         and (strict or each["rounds"])
     ]
+    findings += [
+        f"{case['id']} ({each['arm']}): mismatch with eager"
+        for case in result["cases"]
+        for each in case["measurements"]
+        if "mismatch" in gates
+        and (case["id"], each["arm"]) in judged
+        and "against_eager" in each
+        and not each["against_eager"]["agree"]
+    ]
     return findings + list(_nothing_shown(result, gates))
 
 
@@ -52,8 +62,19 @@ def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
         statuses = [each["status"] for case in result["cases"] for each in case["measurements"]]
     if "ok" not in statuses:
         yield "nothing was measured in every arm"
-    elif "mismatch" in gates and not any(each["outputs"] for each in result["comparisons"]):
+        return
+    if "mismatch" in gates and not any(each["outputs"] for each in result["comparisons"]):
         yield "no outputs could be compared"
+    if "memory" in gates:
+        weighed = {_pair(each) for each in result["comparisons"] if each["metric"] in PEAKS}
+        for each in result["comparisons"]:
+            timed = each["metric"] == TIME and each["paired"] and each["status"] == "ok"
+            if timed and _pair(each) not in weighed:
+                yield f"{each['case']} ({each['candidate']}): its memory was not measured"
+
+
+def _pair(comparison: Comparison) -> tuple[str, str, str]:
+    return comparison["case"], comparison["baseline"], comparison["candidate"]
 
 
 def _causes(comparison: Comparison, gates: Collection[str]) -> Iterator[str]:
@@ -65,6 +86,10 @@ def _causes(comparison: Comparison, gates: Collection[str]) -> Iterator[str]:
     elif baseline == candidate == "ok":
         if not comparison["paired"]:
             yield "unpaired"
+        elif comparison["metric"] in PEAKS:
+            tripping = ("larger", "undecided") if "undecided" in gates else ("larger",)
+            if "memory" in gates and comparison["verdict"] in tripping:
+                yield f"{comparison['metric']} {comparison['verdict']}"
         elif comparison["rounds"] < FIRST_LOOK:
             yield f"only {comparison['rounds']} of the {FIRST_LOOK} rounds that a verdict needs"
         elif comparison["verdict"] in gates:

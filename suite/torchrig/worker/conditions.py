@@ -1,4 +1,4 @@
-"""What a child holds still: its allocator, threads, cores and compile cache."""
+"""What a child holds still: its allocator, threads, cores, observers and compile cache."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 from torchrig.worker import machine
+from torchrig.workloads.interface import Unsupported
 
 _LIBC = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -44,6 +45,17 @@ def fix_allocator() -> bool:
 def use_compile_cache(folder: str) -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
     os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")
+
+
+def set_record_function(setting: str | float) -> None:
+    """`off`, or on with one empty global observer that sees that share of the operators."""
+    if setting == "stock":
+        return
+    if not hasattr(torch.autograd, "_set_empty_test_observer"):
+        raise Unsupported(f"torch {torch.__version__} has no switch for RecordFunction")
+    torch.autograd._enable_record_function(setting != "off")
+    if setting != "off":
+        torch.autograd._set_empty_test_observer(True, setting)
 
 
 class Threads:

@@ -65,6 +65,14 @@ class Team:
             "readings": [each for reply in replies for each in reply["readings"]],
         }
 
+    def weigh(self, request: wire.Message) -> wire.Message:
+        replies = self._ask(request)
+        return _first_failure(replies) or {
+            "peaks": {
+                name: max(reply["peaks"][name] for reply in replies) for name in replies[0]["peaks"]
+            }
+        }
+
     def release(self, request: wire.Message) -> wire.Message:
         self._ask(request)
         for link in self._links:

@@ -83,7 +83,7 @@ class Server:
         if operation == "close":
             self._children.pop(request["slot"]).end()
             return {"status": "ok"}
-        if operation in ("open", "probe", "classifiers", "tests"):
+        if operation in ("open", "probe", "classifiers", "tests", "workloads"):
             child = Child(self._requests, request["timeout"], self._spawn)
             self._children[request["slot"]] = child
         return self._children[request["slot"]].ask(request)

@@ -10,16 +10,20 @@ import resource
 import sys
 import traceback
 from importlib import import_module
-from typing import Callable
+from time import perf_counter_ns
+from typing import Any, Callable
 
 import torch
 
 from torchrig.worker import conditions, digests, probe, wire
 from torchrig.worker.devices import DEVICES
 from torchrig.worker.instances import Team
-from torchrig.worker.timing import time_block, warm_up
-from torchrig.workloads import cnns
-from torchrig.workloads.interface import Request, Unsupported
+from torchrig.worker.memory import Scales
+from torchrig.worker.timing import COMPILED_WARM_STEPS, time_block, warm_up
+from torchrig.workloads import cnns, modes
+from torchrig.workloads.inputs import random_state
+from torchrig.workloads.interface import Missing, Request, Unsupported
+from torchrig.workloads.models.own import list_workloads
 from torchrig.workloads.op_bench.cases import list_tests
 
 # Slow imports that torch makes on first use and that are safe before a fork. Once a case has
@@ -46,10 +50,12 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
         handlers: dict[str, Callable[[wire.Message], wire.Message]] = {
             "open": session.open,
             "block": session.block,
+            "weigh": session.weigh,
             "release": session.release,
             "probe": probe.describe,
             "classifiers": lambda _: {"addresses": cnns.weights_addresses()},
             "tests": _list_tests,
+            "workloads": _list_workloads,
         }
         try:
             reply = {"status": "ok", **handlers[request["op"]](request)}
@@ -61,6 +67,8 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
 class Session:
     def open(self, request: wire.Message) -> wire.Message:
         """Build and warm up. With `inspect`, also time the first call and look at the data."""
+        for module in request["imports"]:  # ahead of the scales, where the parent lacks one
+            import_module(module)
         lacking = [module for module in _PRELOADABLE if module not in sys.modules]
         options = request["options"]
         device = self._device = DEVICES[request["target"]](options)
@@ -72,6 +80,8 @@ class Session:
         )
         self._threads.pin(request["lane"] + device.rank)
         self._padding = bytearray(request["padding"])
+        conditions.set_record_function(request["axes"].get("record_function", "stock"))
+        self._scales = Scales()
         _seed()
         step = self._step = device.build(
             Request(
@@ -83,18 +93,27 @@ class Session:
         )
         if options.get("compile_only"):
             return {"status": "missing", "reason": "compiled only", "costs": device.costs(step, 0)}
+        compiled = request["axes"].get("mode", "eager") != "eager"
+        starting_ns = perf_counter_ns() - modes.converted_at
         reply = self._inspect() if request["inspect"] else {}
+        if compiled and request["inspect"]:
+            early_ns = time_block(step.call, COMPILED_WARM_STEPS, device.synchronize)
+            starting_ns += reply["first_call_ns"] + early_ns
         for _ in range(request["warm_calls"]):
             step.call()
         wall_ns = warm_up(
             step.call,
             device.synchronize,
             first_call_made=request["inspect"],
-            compiled=request["axes"].get("mode", "eager") != "eager",
+            compiled=compiled and not request["inspect"],
         )
+        self._device_peaks = device.peaks(step)
         if request["inspect"]:
             reply["drifts"] = digests.input_hash(step.inputs) != reply["input_hash"]
             reply["costs"] = device.costs(step, wall_ns)
+            if compiled:
+                work_ns = (1 + COMPILED_WARM_STEPS) * wall_ns
+                reply["costs"]["compile"] = max(0, round(starting_ns - work_ns))
         call_ns, block_ns = device.pace(step, wall_ns)
         return {
             **reply,
@@ -114,7 +133,7 @@ class Session:
     def _inspect(self) -> wire.Message:
         input_hash = digests.input_hash(self._step.inputs)
         _seed()
-        generator = self._device.random_state()
+        generator = random_state(self._device.handle)
         outputs = []
         first_call_ns = time_block(
             lambda: outputs.append(self._step.call()), 1, self._device.synchronize
@@ -122,13 +141,29 @@ class Session:
         work = dict(self._step.work)
         if self._step.traffic:
             work["bytes"] = self._step.traffic(outputs[0])
-        return {
+        seen = {
             "input_hash": input_hash,
             "first_call_ns": first_call_ns,
-            "random": not torch.equal(generator, self._device.random_state()),
-            "outputs": digests.output_digest(outputs[0]),
+            "random": not torch.equal(generator, random_state(self._device.handle)),
+            "outputs": self._digest(outputs.pop()),
             "partial": self._step.partial,
+            "precision": self._step.precision,
+            "trains": self._step.trains,
             "work": work,
+        }
+        if self._step.eager:
+            _seed()
+            seen["eager_outputs"] = self._digest(self._step.eager())
+        return seen
+
+    def _digest(self, output: Any) -> list[dict[str, Any]]:
+        return digests.output_digest(self._step.gist(output) if self._step.gist else output)
+
+    def weigh(self, _request: wire.Message) -> wire.Message:
+        """After the blocks: it hands free pages back, which the next step must fault in."""
+        peak = self._scales.peak(lambda: time_block(self._step.call, 1, self._device.synchronize))
+        return {
+            "peaks": {**({} if peak is None else {"peak_host_memory": peak}), **self._device_peaks}
         }
 
     def block(self, request: wire.Message) -> wire.Message:
@@ -155,6 +190,10 @@ def _list_tests(request: wire.Message) -> wire.Message:
     return {"tests": list_tests(request["definition"], request["tag"], cuda)}
 
 
+def _list_workloads(request: wire.Message) -> wire.Message:
+    return {"workloads": list_workloads(request["definition"], request["paths"])}
+
+
 def _seed() -> None:
     """The same in every run, so that results from different runs saw the same data."""
     torch.manual_seed(0)
@@ -168,8 +207,9 @@ def _page_faults() -> int:
 
 
 def _finding(error: BaseException) -> wire.Message:
-    if isinstance(error, Unsupported):
-        return {"status": "unsupported", "reason": str(error)}
+    if isinstance(error, (Missing, Unsupported)):
+        status = "missing" if isinstance(error, Missing) else "unsupported"
+        return {"status": status, "reason": str(error)}
     status = "failed"
     if isinstance(error, RuntimeError) and _NO_KERNEL.search(str(error)):
         status = "unsupported"
@@ -179,7 +219,9 @@ def _finding(error: BaseException) -> wire.Message:
         status = "out_of_memory"
     summary = traceback.TracebackException.from_exception(error)
     summary.stack[:] = [
-        frame for frame in summary.stack if not frame.filename.startswith(_OUR_CODE)
+        frame
+        for frame in summary.stack
+        if not frame.filename.startswith((_OUR_CODE, "<frozen importlib"))
     ]
     headline = str(error).strip().partition("\n")[0]
     return {

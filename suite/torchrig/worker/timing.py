@@ -9,7 +9,7 @@ from typing import Callable
 # Long enough for Python to specialise its bytecode and for the allocator to find its size.
 _WARM_NS = 1_000_000
 # TorchScript profiles its first calls, and optimises after them.
-_COMPILED_WARM_STEPS = 3
+COMPILED_WARM_STEPS = 3
 # A user's step may hide such calls too. One that is still this slow is simply a slow step.
 _SIZING_TRIALS, _SIZING_NS = 4, 500_000_000
 
@@ -38,7 +38,7 @@ def warm_up(
     clock: Callable[[], int] = perf_counter_ns,
 ) -> float:
     """Reach the steady state, and return a rough time for one step."""
-    for _ in range((not first_call_made) + compiled * _COMPILED_WARM_STEPS):
+    for _ in range((not first_call_made) + compiled * COMPILED_WARM_STEPS):
         step()
     # Only the first round sizes its blocks by this estimate, so only there must it be sure.
     trials = _SIZING_TRIALS if first_call_made else 0

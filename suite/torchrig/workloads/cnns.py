@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from importlib.util import find_spec
 from typing import Any
 
 import torch
 
+from torchrig.workloads.extras import extra
 from torchrig.workloads.inputs import indices, redraw_weights
-from torchrig.workloads.interface import Model, Request, Unsupported
+from torchrig.workloads.interface import Model, Request
 
 # ImageNet's, by channel.
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -32,14 +32,14 @@ class _Prepare(torch.nn.Module):
 
 def weights_addresses() -> dict[str, str]:
     """Every classifier that this torchvision has, and where it keeps its weights."""
-    models = _torchvision().models
+    models = extra("torchvision").models
     return {name: models.get_model_weights(name).DEFAULT.url for name in models.list_models(models)}
 
 
 def build(request: Request) -> Model:
     params, arguments = request.params, request.definition["arguments"]
     network = _network(params["model"], arguments["weights"], request.files)
-    preset = _torchvision().models.get_model_weights(params["model"]).DEFAULT.transforms()
+    preset = extra("torchvision").models.get_model_weights(params["model"]).DEFAULT.transforms()
     if params["data"] == "real":
         names = arguments["images"][: params["batch"]]
         images = [_image(request.files, name, preset) for name in names]
@@ -57,7 +57,7 @@ def build(request: Request) -> Model:
 
 def _network(name: str, weights: str, files: str) -> Any:
     """The host has put the weights under `files`: an environment downloads nothing."""
-    get_model = _torchvision().models.get_model
+    get_model = extra("torchvision").models.get_model
     if weights == "random":
         return redraw_weights(get_model(name))
     if weights == "pretrained":
@@ -76,7 +76,7 @@ def _network(name: str, weights: str, files: str) -> Any:
 
 
 def _image(files: str, name: str, preset: Any) -> Any:
-    vision = _torchvision()
+    vision = extra("torchvision")
     edit = vision.transforms.functional
     try:
         image = vision.datasets.folder.pil_loader(os.path.join(files, name))
@@ -89,11 +89,3 @@ def _image(files: str, name: str, preset: Any) -> Any:
 def _as_given(name: str) -> str:
     """A file's name, less the hash that the host put before it."""
     return name.partition("-")[2]
-
-
-def _torchvision() -> Any:
-    if find_spec("torchvision") is None:
-        raise Unsupported("torchvision is not installed")
-    import torchvision
-
-    return torchvision

@@ -7,9 +7,10 @@ precision and for large integers differ between releases.
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Callable
 
 import torch
+from torch.utils._pytree import tree_map
 
 
 def normal(*shape: int) -> Any:
@@ -59,6 +60,17 @@ def place(tensor: Any, dtype: Any, device: Any) -> Any:
     if dtype != torch.float64:
         tensor = tensor.float()  # releases differ in whether they round to bfloat16 through it
     return tensor.to(dtype).to(device)
+
+
+def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:
+    """Inside tuples, lists and dicts."""
+    return tree_map(lambda each: function(each) if isinstance(each, torch.Tensor) else each, value)
+
+
+def random_state(device: Any) -> Any:
+    """That of every generator which a step on `device` may draw from."""
+    own = [torch.cuda.get_rng_state(device)] if device.type == "cuda" else []
+    return torch.cat([torch.get_rng_state(), *own])
 
 
 def redraw_weights(module: Any) -> Any:

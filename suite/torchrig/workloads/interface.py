@@ -10,6 +10,10 @@ class Unsupported(Exception):
     """This release or target lacks what the case needs. That is a finding, not a failure."""
 
 
+class Missing(Exception):
+    """There is no workload of that name."""
+
+
 @dataclass(frozen=True)
 class Request:
     """One case in one arm. `axes` holds the shared axes and `params` the workload's own.
@@ -33,7 +37,9 @@ class Step:
 
     One call does `work` as many times as `repeats` says. A `partial` call returns only the first
     of the outputs that it has elsewhere, and a `streamed` one moves them and its inputs too.
-    `traffic` gives the bytes that a call moves, from its output.
+    `traffic` gives the bytes that a call moves, from its output. `eager` is the same call before
+    it was scripted, traced or compiled. `gist` and `precision` are as in a Model. A step that
+    `trains` returns a loss and every gradient.
     """
 
     call: Callable[[], Any]
@@ -43,6 +49,10 @@ class Step:
     partial: bool = False
     streamed: bool = False
     traffic: Callable[[Any], float] | None = None
+    eager: Callable[[], Any] | None = None
+    gist: Callable[[Any], Any] | None = None
+    precision: str = ""
+    trains: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,10 @@ class Model:
     Training calls `loss(module(*inputs), *targets)`. Targets are kept apart from the loss
     because PopTorch must trace them as inputs. `streamed` inputs start each step on the host,
     where the output ends it. `layers` is the part of the module that pipeline splits name.
+
+    `gist` picks what to compare from an output of evaluation. `precision` names the arithmetic,
+    if it is coarser than the weights' dtype shows. A module `as_built` keeps its own dtypes, and
+    so do its inputs, unless another dtype is asked for.
     """
 
     module: Any
@@ -60,3 +74,6 @@ class Model:
     targets: tuple[Any, ...] = ()
     streamed: bool = False
     layers: Any = None
+    gist: Callable[[Any], Any] | None = None
+    precision: str = ""
+    as_built: bool = False

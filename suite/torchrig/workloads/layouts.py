@@ -22,6 +22,14 @@ def arranged(inputs: dict[str, Any], layout: str) -> dict[str, Any]:
     return {name: _arrange(inputs[name], layout) for name in chosen}
 
 
+def has_channels(tensor: Any) -> bool:
+    return tensor.dim() in _CHANNELS_LAST
+
+
+def channels_last(tensor: Any) -> Any:
+    return _arrange(tensor, "channels_last") if has_channels(tensor) else tensor
+
+
 def _arrange(tensor: Any, layout: str) -> Any:
     if layout == "transposed":
         return tensor.mT.contiguous().mT

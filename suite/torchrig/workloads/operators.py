@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from torchrig.workloads import source
-from torchrig.workloads.inputs import MAKERS, normal, place, redraw_weights
+from torchrig.workloads.inputs import MAKERS, normal, place, random_state, redraw_weights
 from torchrig.workloads.interface import Request, Step, Unsupported
 from torchrig.workloads.layouts import arranged, stored_bytes
 from torchrig.workloads.modes import in_mode, keep_saved_tensors
@@ -28,15 +28,23 @@ def build(request: Request) -> Step:
     if request.axes["pass"] == "forward":
         traffic = partial(_traffic, inputs) if request.definition["streams"] else None
         call = partial(in_mode(function, mode, inputs), *inputs)
-        return Step(call, fixed, work_of(request), traffic=traffic)
+        eager = None if mode == "eager" else partial(function, *inputs)
+        return Step(call, fixed, work_of(request), traffic=traffic, eager=eager)
     leaves = [leaf.requires_grad_() for leaf in _leaves(request, scope)]
     if mode == "compile":
         keep_saved_tensors()
+    generator = random_state(request.device)
     output = in_mode(function, mode, inputs)(*inputs)
+    # A forward pass that draws random numbers would draw others the next time.
+    comparable = mode != "eager" and torch.equal(generator, random_state(request.device))
     upstream = place(normal(*output.shape), output.dtype, request.device)
     # `grad` returns new tensors where `backward` would add to the last step's.
     call = partial(torch.autograd.grad, output, leaves, upstream, retain_graph=True)
-    return Step(call, (*fixed, upstream))
+
+    def eagerly() -> Any:
+        return torch.autograd.grad(function(*inputs), leaves, upstream)
+
+    return Step(call, (*fixed, upstream), eager=eagerly if comparable else None)
 
 
 def prepare(request: Request) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:

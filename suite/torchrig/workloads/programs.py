@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map
 
 from torchrig.workloads import models, operators
 from torchrig.workloads.inputs import place
-from torchrig.workloads.interface import Request, Unsupported
+from torchrig.workloads.interface import Model, Request, Unsupported
 
 # PopTorch would narrow the others without a word, and the time would be that of another case.
 _DTYPES = ("float32", "float16", "int32")
@@ -79,7 +79,16 @@ def build(request: Request, mark_loss: Callable[[Any, str], Any]) -> Program:
 
 
 def _model(request: Request, mark_loss: Callable[[Any, str], Any]) -> Program:
+    for axis, value in (("autocast", "off"), ("layout", "contiguous")):
+        if request.axes[axis] != value:
+            raise Unsupported(f"an IPU has no {axis}={request.axes[axis]}")
+    if request.axes["pass"] == "forward":
+        raise Unsupported("PopTorch has no forward pass apart from evaluation and training")
     model, dtype = models.build(request), getattr(torch, request.axes["dtype"])
+    if not isinstance(model, Model):
+        raise Unsupported("an IPU runs compiled modules, not bare steps")
+    if not all(isinstance(each, torch.Tensor) for each in (*model.inputs, *model.targets)):
+        raise Unsupported("only inputs that are plain tensors can be split into micro-batches")
     training, loss_of = request.axes["pass"] == "train", model.loss
     tensors = tuple(place(each, dtype, request.device) for each in (*model.inputs, *model.targets))
     module, loss = model.module.to(dtype), None

@@ -41,7 +41,8 @@ def build(request: Request) -> Step:
     source.execute(source.parse(request.definition["setup"], "<setup>"), "<setup>", scope)
     inputs = _Bound(scope)
     source.execute(_as_function(request.definition["stmt"]), "<stmt>", scope)
-    return Step(in_mode(scope[_FUNCTION], request.axes.get("mode", "eager"), ()), inputs)
+    function, mode = scope[_FUNCTION], request.axes.get("mode", "eager")
+    return Step(in_mode(function, mode, ()), inputs, eager=None if mode == "eager" else function)
 
 
 def _as_function(text: str) -> ast.Module:

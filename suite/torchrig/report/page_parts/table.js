@@ -22,6 +22,10 @@ function tableColumns() {
     { name: "95% interval", number: true, cell: (f) => h("td", { class: "number quiet" }, f.interval) },
     compared && figure("Before", "before"),
     compared && figure("After", "after"),
+    data.findings.some((f) => f.memory) && {
+      name: "Memory", number: true, key: (f) => f.memory?.[0] ?? undefined,
+      cell: (f) => h("td", { class: "number", title: f.memory?.[2] ?? "" }, f.memory?.[1]),
+    },
   ].filter(Boolean);
 }
 

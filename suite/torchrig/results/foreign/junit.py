@@ -41,7 +41,7 @@ def _tests(result: Result, arm: str | None) -> Iterator[_Test]:
         yield _Test(
             f"{each['candidate']} against {each['baseline']}",
             each["case"] if each["metric"] == TIME else f"{each['case']}: {each['metric']}",
-            *_compared(each),
+            *_compared(each, candidate),
             candidate.get("traceback", "") if candidate else "",
         )
     compared = {label for each in comparisons for label in (each["baseline"], each["candidate"])}
@@ -50,7 +50,7 @@ def _tests(result: Result, arm: str | None) -> Iterator[_Test]:
             yield _Test(label, case, *_alone(measurement), measurement.get("traceback", ""))
 
 
-def _compared(comparison: Comparison) -> tuple[str | None, str]:
+def _compared(comparison: Comparison, measured: Measurement | None) -> tuple[str | None, str]:
     baseline, candidate = comparison["baseline_status"], comparison["candidate_status"]
     if comparison["status"] != "ok":
         whose = "baseline " if candidate == "ok" != baseline else ""
@@ -65,6 +65,9 @@ def _compared(comparison: Comparison) -> tuple[str | None, str]:
         message += f" ({comparison['low']:.3f} to {comparison['high']:.3f})"
     if outputs and not outputs["agree"]:
         return "failure", f"mismatch; {message}"
+    eager = measured.get("against_eager") if measured and comparison["metric"] == TIME else None
+    if eager and not eager["agree"]:
+        return "failure", f"mismatch with eager; {message}"
     if verdict in ("slower", "larger"):
         return "failure", message
     return "skipped" if verdict in ("undecided", "unpaired") else None, message

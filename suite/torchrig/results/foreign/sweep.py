@@ -1,5 +1,6 @@
 """The file of TorchBench's run_sweep.py."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -69,23 +70,36 @@ def _readings(record: Any, place: str) -> Iterator[Reading]:
 
 
 def write(rows: Sequence[Row]) -> str:
-    return json_text([_record(row) for row in rows])
+    return json_text([record_of(row) for row in rows])
 
 
-def _record(row: Row) -> dict[str, Any]:
+def status_of(status: str, reason: str) -> str:
+    raised = re.match(r"\w+(?=:|$)", reason) if status == "failed" else None
+    return raised[0] if raised else _STATUSES[status]
+
+
+def record_of(row: Row) -> dict[str, Any]:
     results: dict[str, Any] = {}
     if row.time_ns:
         results["latency_ms"] = row.time_ns / 1e6
     elif reason := row.measurement.get("reason"):
         results["error_message"] = reason
+    if "cosine" in (agreement := row.measurement.get("against_eager", {"agree": True})):
+        results["correctness"] = agreement["cosine"]
     dtype = str(row.params.get("precision") or row.params.get("dtype", "float32"))
+    precision = _PRECISIONS.get(dtype, dtype)
+    if (autocast := row.params.get("autocast")) in _PRECISIONS:
+        precision = f"amp_{_PRECISIONS[str(autocast)]}"
+    samples = row.case.get("work", {}).get("samples")
     return {
         "name": row.name,
         "test": "train" if row.training else "eval",
         "device": row.device,
         "extra_args": str(row.params.get("extra_args", "")).split(),
-        "status": _STATUSES[row.measurement["status"]],
-        "batch_size": row.params.get("batch_size"),
-        "precision": _PRECISIONS.get(dtype, dtype),
+        "status": status_of(row.measurement["status"], row.measurement.get("reason", "")),
+        "batch_size": int(samples)
+        if samples
+        else row.params.get("batch_size", row.params.get("batch")),
+        "precision": precision,
         "results": results,
     }

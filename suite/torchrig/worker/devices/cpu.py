@@ -11,7 +11,7 @@ import torch
 
 from torchrig.worker.timing import time_block
 from torchrig.workloads import models, operators, statements
-from torchrig.workloads.interface import Request, Step
+from torchrig.workloads.interface import Model, Request, Step
 from torchrig.workloads.op_bench import cases
 from torchrig.workloads.passes import model_step
 
@@ -51,7 +51,8 @@ class Cpu:
     def build(self, request: Request) -> Step:
         kind = request.definition["kind"]
         if kind == "model":
-            return model_step(models.build(request), request)
+            built = models.build(request)
+            return model_step(built, request) if isinstance(built, Model) else built
         return _BUILDERS[kind](request)
 
     def synchronize(self) -> None:
@@ -76,11 +77,12 @@ class Cpu:
         """Figures that are taken once for a case, while no other arm computes."""
         return {}
 
+    def peaks(self, step: Step) -> dict[str, int]:
+        """Those of the device's own memory, in one step. A clock has taken none of it yet."""
+        return {}
+
     def release(self) -> None:
         """Let go of an exclusive device in good order. The process is killed afterwards."""
-
-    def random_state(self) -> Any:
-        return torch.get_rng_state()
 
     def exclusive(self) -> bool:
         """Whether one arm must let go of the device before another can have it."""

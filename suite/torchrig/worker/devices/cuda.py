@@ -51,18 +51,18 @@ class Cuda(Cpu):
     def readings(self) -> dict[str, Any]:
         return self._monitor.state()
 
-    def costs(self, step: Step, call_ns: float) -> dict[str, float]:
+    def peaks(self, step: Step) -> dict[str, int]:
         torch.cuda.reset_peak_memory_stats(self.handle)
         time_block(step.call, 1, self.synchronize)
         peak = torch.cuda.max_memory_allocated(self.handle) - self._clock.own_bytes
+        return {"peak_device_memory": peak}
+
+    def costs(self, step: Step, call_ns: float) -> dict[str, float]:
         calls = max(1, int(self.block_ns / call_ns))
         joules = energy_of(
             lambda: time_block(step.call, calls, self.synchronize), self._monitor.millijoules
         )
-        return {"peak_device_memory": peak, **({"energy": joules / calls} if joules else {})}
-
-    def random_state(self) -> Any:
-        return torch.cat([torch.get_rng_state(), torch.cuda.get_rng_state(self.handle)])
+        return {"energy": joules / calls} if joules else {}
 
     def exclusive(self) -> bool:
         return super().exclusive() or self._monitor.admits_one_process()

@@ -13,10 +13,10 @@ from typing import Any
 
 import torch
 
+from torchrig.workloads.files import run_file
 from torchrig.workloads.interface import Request, Step, Unsupported
 from torchrig.workloads.modes import in_mode, keep_saved_tensors
 from torchrig.workloads.op_bench import api
-from torchrig.workloads.op_bench.files import run_as_main
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # in the text of a function; it differs by process
 
@@ -62,7 +62,9 @@ def build(request: Request) -> Step:
     fixed = (inputs, benchmark, _attributes(benchmark))
     traffic = benchmark.get_memory_traffic_bytes()
     if not registration.backward:
-        return Step(partial(forward, *inputs), fixed, {"bytes": traffic} if traffic else {})
+        eager = None if mode == "eager" else partial(benchmark.forward, *inputs)
+        work = {"bytes": traffic} if traffic else {}
+        return Step(partial(forward, *inputs), fixed, work, eager=eager)
     mean = forward(*inputs).mean()
     # In the file's order: the graph's may differ by release.
     own = [*inputs, *benchmark.parameters(), *_attributes(benchmark)]
@@ -79,7 +81,7 @@ def _registrations(
 ) -> Iterator[tuple[str, api.Registration]]:
     """Each under a key that is the same in every environment, whatever else the file has there."""
     sys.modules["operator_benchmark"] = api
-    run_as_main(definition["file"], definition["sources"])
+    run_file(definition, "__main__")
     seen: Counter[str] = Counter()
     for each in api.REGISTERED:
         config = _spelt(each)

@@ -11,19 +11,26 @@ from typing import Any
 from torchrig.workloads import source
 
 
-def run_as_main(file: str, sources: dict[str, str]) -> None:
-    """`sources` has each file's text, under the path that its import spells."""
-    siblings = _Siblings(sources)
+def run_file(
+    definition: dict[str, Any], name: str, paths: dict[str, str] | None = None
+) -> ModuleType:
+    """Run `file` as the module `name`.
+
+    `sources` has each file's text, and `paths` its place on the host, under the path that its
+    import spells.
+    """
+    file, siblings = definition["file"], _Siblings(definition["sources"], paths or {})
     sys.meta_path.insert(0, siblings)
     sys.argv = [file]
-    main = sys.modules["__main__"] = ModuleType("__main__")
-    main.__package__ = file.rpartition("/")[0].replace("/", ".")
-    siblings.run(file, main)
+    module = sys.modules[name] = ModuleType(name)
+    module.__package__ = file.rpartition("/")[0].replace("/", ".")
+    siblings.run(file, module)
+    return module
 
 
 class _Siblings(MetaPathFinder, Loader):
-    def __init__(self, sources: dict[str, str]) -> None:
-        self._sources = sources
+    def __init__(self, sources: dict[str, str], paths: dict[str, str]) -> None:
+        self._sources, self._paths = sources, paths
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         stem = fullname.replace(".", "/")
@@ -37,5 +44,5 @@ class _Siblings(MetaPathFinder, Loader):
         self.run(module.__spec__.origin, module)
 
     def run(self, file: str, module: ModuleType) -> None:
-        module.__file__ = file
-        source.execute(source.parse(self._sources.get(file, ""), file), file, vars(module))
+        path = module.__file__ = self._paths.get(file, file)
+        source.execute(source.parse(self._sources.get(file, ""), path), path, vars(module))

@@ -1,0 +1,31 @@
+"""The suites that a command's arguments name. Python files are listed by the environments."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from torchrig.cli import options
+from torchrig.cli.options import Flags, say
+from torchrig.environments.recipes import Recipe
+from torchrig.plan.own import own_suite
+from torchrig.plan.siblings import read_script
+from torchrig.plan.suites import Suite, load_suite
+from torchrig.results.text import visible
+
+
+def is_python(name: str) -> bool:
+    return name.lower().endswith(".py")
+
+
+def suites_from(names: Sequence[str], flags: Flags, recipes: Sequence[Recipe] = ()) -> list[Suite]:
+    suites = {name: load_suite(name) for name in names if not is_python(name)}
+    if scripts := {name: read_script(Path(name)) for name in names if is_python(name)}:
+        from torchrig.environments.building import build_all
+        from torchrig.measure.discovery import list_workloads
+        from torchrig.measure.fleet import Fleet
+
+        recipes = recipes or options.recipes_from(flags)
+        with Fleet(build_all(recipes, options.workshop_from(flags), to_run=True), seed=0) as fleet:
+            lister = partial(list_workloads, fleet, flags["timeout"], lambda t: say(visible(t)))
+            suites |= {name: own_suite(name, script, lister) for name, script in scripts.items()}
+    return [suites[name] for name in names]

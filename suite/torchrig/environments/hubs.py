@@ -1,0 +1,42 @@
+"""A model's files, fetched by the host into the cache that Hugging Face's own tools use."""
+
+from pathlib import Path
+
+from torchrig.environments.secrets import without_credentials
+from torchrig.environments.workshop import Workshop
+from torchrig.errors import BuildError, InputError
+
+_CONFIG, _INDEX = "config.json", "model.safetensors.index.json"
+_WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")  # and no code, and no pickle
+
+
+def fetch_model(repository: str, workshop: Workshop) -> list[Path]:
+    """`repository` is a folder, or a name on the hub with an optional @REVISION."""
+    folder = Path(repository) if Path(repository).is_dir() else _download(repository, workshop)
+    weights = [path for pattern in _WEIGHTS for path in sorted(folder.glob(pattern))]
+    if not weights or not (folder / _CONFIG).is_file():
+        raise InputError(
+            f"{repository} lacks {_CONFIG} or {_WEIGHTS[0]}. Load it in a Python file of your own."
+        )
+    return [folder / _CONFIG, *folder.glob(_INDEX), *weights]
+
+
+def _download(repository: str, workshop: Workshop) -> Path:
+    from huggingface_hub import snapshot_download
+
+    name, _, revision = repository.partition("@")
+    workshop.say(f"Looking up {repository}.")
+    try:
+        return Path(
+            snapshot_download(
+                name,
+                revision=revision or None,
+                allow_patterns=[_CONFIG, _INDEX, *_WEIGHTS],
+                local_files_only=workshop.offline,
+            )
+        )
+    except (OSError, ValueError) as error:
+        cause = without_credentials(str(error)).strip()
+        raise BuildError(
+            f"Could not fetch {repository}: {cause}\nCheck the name, or give a folder: hf:./FOLDER."
+        ) from error

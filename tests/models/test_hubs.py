@@ -1,0 +1,44 @@
+"""`timm:` and `hf:` models, with the real libraries and real files."""
+
+import pytest
+
+from rig import by_id, suite, torchrig
+
+ONCE = ("--runtime", "venv", "--rounds", 1, "--threads", 1, "--format", "json")
+ENCODER = "hf:sentence-transformers/all-MiniLM-L6-v2"
+
+
+@pytest.mark.torch
+def test_the_host_fetches_and_the_environment_loads(here):
+    cases = (
+        {"workload": ENCODER, "params": {"sequence": 8, "pass": ["eval", "train"]}},
+        {"workload": "timm:test_resnet", "params": {"pass": ["eval", "train"]}},
+    )
+    # The worker's own cache is empty, so it can have only what the host has sent.
+    environment = (
+        "-e",
+        f"cpu,env.HF_HOME={here}/empty",
+        "--with",
+        "timm",
+        "--with",
+        "transformers",
+    )
+    names = (suite(here, *cases), "timm:resnet18.a1_in1k", "timm:nothing")
+    result = torchrig("run", *names, *environment, *ONCE).json
+    found = {name: case["measurements"][0] for name, case in by_id(result).items()}
+    assert found.pop("timm:nothing[batch=1,threads=1]")["status"] == "missing"
+    assert [each.get("reason") for each in found.values()] == [None] * 5
+    weights = 22.7e6 * 4  # the encoder's
+    assert (
+        found[f"{ENCODER}[batch=1,sequence=8,threads=1]"]["metrics"]["peak_host_memory"]["value"]
+        > weights
+    )
+
+
+@pytest.mark.torch
+def test_a_missing_library_or_file_names_the_remedy(here, cpu_python):
+    assert "--with timm" in torchrig("run", "timm:resnet18", *ONCE, code=3).out
+    (here / "empty").mkdir()
+    assert "lacks config.json" in torchrig("run", "hf:./empty", *ONCE, code=2).err
+    env = {"HF_HOME": str(here / "empty")}
+    assert "Could not fetch" in torchrig("run", ENCODER, *ONCE, "--offline", env=env, code=3).err
