@@ -178,7 +178,7 @@ def test_memory_is_read_in_another_child_if_the_timed_one_would_distort_it(tmp_p
             return None
         openings.append((request["allocator"], request["imports"]))
         usual = {"step_ns": 1, "repeats": 1, "block_ns": 1e6, "threads": 1, "loaded": []}
-        return {"status": "ok", "allocator": "stock", **usual, **distortion}
+        return {"status": "ok", "allocator": "stock", "rebuilds": True, **usual, **distortion}
 
     fleet = ScriptedFleet({"a": 1000}, fault)
     run(tmp_path, fleet, rounds=1)

@@ -61,7 +61,7 @@ def test_a_users_own_mode_is_not_the_axis(load):
     assert (case.id, case.params, case.axes) == (
         "up[mode=nearest]",
         {"mode": "nearest"},
-        {"threads": 1},
+        {"threads": 1, "record_function": "stock"},
     )
 
 

@@ -11,8 +11,9 @@ from typing import Any
 from unittest.mock import patch
 
 from torchrig.cli.main import main
-from torchrig.results.analysis import compare, describe_rule, time_metric
+from torchrig.results.analysis import compare, compare_memory, describe_rule, time_metric
 from torchrig.results.files import as_result
+from torchrig.results.memory import HOST, peak_metrics
 from torchrig.stats.verdicts import Rule, plan_looks
 
 FOREIGN = Path(__file__).parent / "foreign"
@@ -32,6 +33,7 @@ def scripted(
     definition: str = "d",
     shard: tuple[int, int] | None = None,
     host: str = "host",
+    peak: int | None = None,
 ) -> Any:
     """One run whose first arm is the baseline. A case has a time in ns, or a status, an arm."""
     plan: dict[str, Any] = {"seed": 1, "suites": [], "rounds": None, "budget_s": None}
@@ -67,13 +69,16 @@ def scripted(
             | {"arm": label, "host": host, "definition": definition, "timing": "wall"}
             for place, (label, script) in enumerate(zip(labels, scripts, strict=True))
         ]
+        for side in sides:
+            if peak and side["status"] == "ok":
+                side["metrics"] |= peak_metrics({HOST: [peak] * rounds})
         result["cases"].append(
             {"id": case, "workload": case, "params": {}, "warnings": [], "measurements": sides}
         )
         for side in sides[1:]:
             comparison = compare(case, sides[0], side, RULE)
             comparison["outputs"] = {"agree": True} if comparison["status"] == "ok" else None
-            result["comparisons"].append(comparison)
+            result["comparisons"] += [comparison, *compare_memory(comparison, sides[0], side, RULE)]
     return as_result([result])
 
 

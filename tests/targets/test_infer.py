@@ -138,7 +138,7 @@ from torchrig.workloads import cnns, interface, passes
 def output(input, normalization):
     params = dict(model="squeezenet1_1", batch=3, data="real", input=input, normalization=normalization)
     definition = {"arguments": {"weights": "random", "images": ["1.jpg", "2.jpg"]}}
-    axes = {"dtype": "float32", "pass": "eval", "mode": "eager"}
+    axes = {"dtype": "float32", "autocast": "off", "layout": "contiguous", "pass": "eval", "mode": "eager"}
     request = interface.Request(definition, params, axes, torch.device("cpu"), files=sys.argv[2])
     return passes.model_step(cnns.build(request), request).call()
 host = output("float", "host")

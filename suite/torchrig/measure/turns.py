@@ -65,7 +65,9 @@ class _Visit:
             if alive := self._alive(group):
                 self._take_turns(alive, resident=len(group))
             due = self._alive(group) if self._record.weighing else []
-            apart = [arm for arm in due if self._distorts_memory(arm)]
+            apart = [
+                a for a in due if self._distorts_memory(a) and self._opened[a.label]["rebuilds"]
+            ]
             self._weigh([arm for arm in due if arm not in apart])
             self._close(group)
             self._weigh_afresh(apart)

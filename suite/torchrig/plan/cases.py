@@ -9,7 +9,6 @@ from typing import Any
 from torchrig.catalog.axes import AXES, DEFAULT_ALLOCATOR, DEFAULT_THREADS
 from torchrig.catalog.workload import Workload
 from torchrig.errors import InputError, unknown
-from torchrig.yamlfiles import read_scalar
 
 Value = str | int | float | bool | None
 
@@ -114,12 +113,6 @@ def statement_case(name: str, setup: str, stmt: str, own_params: frozenset[str])
 
 def spell(value: Value) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
-
-
-def values_in(case_id: str) -> dict[str, Value]:
-    """Those between an id's brackets, where none of them holds a comma."""
-    pairs = (each.partition("=") for each in case_id.partition("[")[2].removesuffix("]").split(","))
-    return {name.strip(): read_scalar(text.strip()) for name, _, text in pairs if name.strip()}
 
 
 def _default_axes(kind: str) -> dict[str, Any]:

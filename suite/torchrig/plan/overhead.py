@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from torchrig.catalog.workloads import WORKLOADS
 from torchrig.errors import unknown
-from torchrig.plan.cases import Value, default_case, values_in
+from torchrig.plan.cases import Value, default_case
+from torchrig.plan.selection import values_in
 from torchrig.plan.suites import MODELS, OPERATORS, SUITES, Suite
 
 # As in the script, they run forward in training mode, recording for gradients.

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from torchrig.errors import InputError, unknown
-from torchrig.plan.cases import Case, Value, default_case, values_in
+from torchrig.plan.cases import Case, Value, default_case
 from torchrig.plan.keywords import matcher, words_in
 from torchrig.plan.suites import MAX_CASES, Suite
+from torchrig.yamlfiles import read_scalar
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ def select(suites: Sequence[Suite], selection: Selection, across: str | None = N
     names = {case.workload.name for case in by_id.values()}
     nearest = get_close_matches(words_in(selection.keywords)[0], names, n=1, cutoff=0)[0]
     raise InputError(f"-k '{selection.keywords}' matches no case. The nearest is '{nearest}'.")
+
+
+def values_in(case_id: str) -> dict[str, Value]:
+    """Those between an id's brackets, where none of them holds a comma."""
+    pairs = (each.partition("=") for each in case_id.partition("[")[2].removesuffix("]").split(","))
+    return {name.strip(): read_scalar(text.strip()) for name, _, text in pairs if name.strip()}
 
 
 def _tagged(cases: list[Case], selection: Selection) -> list[Case]:

@@ -125,6 +125,7 @@ class Session:
             "instances": options["instances"],
             "devices": device.count(),
             "allocator": request["allocator"],
+            "rebuilds": device.rebuilds,
             "threads": torch.get_num_threads(),
             "threads_asked": self._threads.count,
             "loaded": [module for module in lacking if module in sys.modules],

@@ -27,6 +27,7 @@ _TORCHRUN = (
 class Cpu:
     block_ns = 1_000_000  # short, so that the arms see the same state of the machine
     pinned = True
+    rebuilds = True  # whether a case is worth building again, for a cleaner reading of its memory
 
     def __init__(self, options: dict[str, Any]) -> None:
         self.options = options

@@ -21,6 +21,7 @@ _TARGET_VERSION = 2  # of the IPU that is compiled for where there is none
 class Graphcore(Cpu):
     block_ns = 10_000_000  # every call is a round trip to the device
     pinned = False  # Poplar has threads of its own
+    rebuilds = False  # it would compile again
 
     def __init__(self, options: dict[str, Any]) -> None:
         try:
