@@ -62,6 +62,6 @@ def planted(statement: Statement, repeats: int) -> Statement:
     )
 
 
-def write_suite(chosen: Iterable[Statement], path: Path, **shared: str) -> Path:
-    path.write_text(yaml.safe_dump({"cases": [each._asdict() | shared for each in chosen]}))
+def write_suite(chosen: Iterable[Statement], path: Path) -> Path:
+    path.write_text(yaml.safe_dump({"cases": [each._asdict() for each in chosen]}))
     return path

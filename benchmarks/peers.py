@@ -75,9 +75,7 @@ def accuracy(folder: Path) -> Iterator[Figure]:
         for name, setup, stmt in statements()
     ]
     arms = ("-e", "cpu,env.ARM=ours", "-e", "cpu,env.ARM=timer", "--runtime", "venv")
-    # Timer's arm has another heap, so under the stock allocator the two may fault differently.
-    suite = write_suite(cases, folder / "suite.yaml", allocator="fixed")
-    result = run(folder / "out", suite, *arms, "--rounds", 16)
+    result = run(folder / "out", write_suite(cases, folder / "suite.yaml"), *arms, "--rounds", 16)
     for case in result["cases"]:
         ours = case["measurements"][0]
         if ours["metrics"]["time"]["value"] < SHORTEST_NS:
