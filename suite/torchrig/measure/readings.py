@@ -6,7 +6,8 @@ from statistics import fmean, median, pstdev, quantiles
 from torchrig.measure.ledger import ArmRecord
 from torchrig.results.document import Metric
 
-_COST_UNITS = {"energy": "J", "compile": "ns"}
+# A resumed journal may hold the device's peak among its costs.
+_COST_UNITS = {"peak_device_memory": "bytes", "energy": "J", "compile": "ns"}
 _RATE = "samples/s"
 
 
