@@ -10,7 +10,7 @@ import math
 from typing import Any, Callable
 
 import torch
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_flatten, tree_map
 
 
 def normal(*shape: int) -> Any:
@@ -60,6 +60,11 @@ def place(tensor: Any, dtype: Any, device: Any) -> Any:
     if dtype != torch.float64:
         tensor = tensor.float()  # releases differ in whether they round to bfloat16 through it
     return tensor.to(dtype).to(device)
+
+
+def tensors_in(value: Any) -> list[Any]:
+    """Inside tuples, lists and dicts."""
+    return [each for each in tree_flatten(value)[0] if isinstance(each, torch.Tensor)]
 
 
 def map_tensors(function: Callable[[Any], Any], value: Any) -> Any:

@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any, Callable
 
 import torch
-from torch.utils._pytree import tree_flatten
 
-from torchrig.workloads.inputs import map_tensors, place
+from torchrig.workloads.inputs import map_tensors, place, tensors_in
 from torchrig.workloads.interface import Model, Request, Step, Unsupported
 from torchrig.workloads.layouts import channels_last, has_channels
 from torchrig.workloads.modes import in_mode
@@ -57,7 +56,7 @@ def _placed(model: Model, request: Request) -> tuple[Any, tuple[Any, ...], tuple
         module = model.module.to(device, dtype)
         data = map_tensors(partial(place, dtype=dtype, device=device), data)
     if request.axes["layout"] == "channels_last":
-        if not any(map(has_channels, (*module.parameters(), *_tensors(data[0])))):
+        if not any(map(has_channels, (*module.parameters(), *tensors_in(data[0])))):
             raise Unsupported("no input or weight of this model can be channels_last")
         for weight in module.parameters():
             weight.data = channels_last(weight.data)
@@ -118,14 +117,10 @@ def _samples(inputs: tuple[Any, ...], batch: object) -> dict[str, float]:
     """The batch that was asked for must show in the inputs, or the time would be another case's."""
     if type(batch) is not int:
         return {}
-    lengths = {length for each in _tensors(inputs) for length in each.shape}
+    lengths = {length for each in tensors_in(inputs) for length in each.shape}
     if batch not in lengths | {len(each) for each in inputs if isinstance(each, list)}:
         raise ValueError(f"batch={batch} was asked for, and no input has a dimension of {batch}")
     return {"samples": float(batch)}
-
-
-def _tensors(value: Any) -> list[Any]:
-    return [each for each in tree_flatten(value)[0] if isinstance(each, torch.Tensor)]
 
 
 def _coarsest(weights: list[Any], autocast: str) -> str:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import torch
 from torch.nn.functional import cross_entropy
-from torch.utils._pytree import tree_flatten
+
+from torchrig.workloads.inputs import tensors_in
 
 
 def mean_square(output: Any) -> Any:
     """For a model that comes with no loss: it reaches every weight that the output does."""
-    tensors = [each for each in tree_flatten(output)[0] if isinstance(each, torch.Tensor)]
-    terms = [each.float().square().mean() for each in tensors if each.requires_grad]
+    terms = [each.float().square().mean() for each in tensors_in(output) if each.requires_grad]
     if not terms:
         raise ValueError("no tensor in the output depends on a weight, so give a loss")
     return sum(terms)

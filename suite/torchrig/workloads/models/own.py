@@ -10,12 +10,11 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_flatten
 
 from torchrig.catalog.axes import AXES
 from torchrig.catalog.marking import MARK, PATHS, SCALARS
 from torchrig.workloads.files import run_file
-from torchrig.workloads.inputs import map_tensors
+from torchrig.workloads.inputs import map_tensors, tensors_in
 from torchrig.workloads.interface import Model, Request, Step, Unsupported
 from torchrig.workloads.models.losses import mean_square
 from torchrig.workloads.modes import in_mode
@@ -103,7 +102,7 @@ class _ByName(torch.nn.Module):
 
 def _resized(data: Any, batch: int) -> Any:
     """Repeat or cut the rows of every tensor that has as many as the first."""
-    tensors = [each for each in tree_flatten(data)[0] if isinstance(each, torch.Tensor)]
+    tensors = tensors_in(data)
     if not tensors or not tensors[0].dim():
         raise Unsupported("its inputs have no batch to resize; give the function a parameter batch")
     rows, order = tensors[0].shape[:1], torch.arange(batch) % len(tensors[0])
