@@ -125,6 +125,18 @@ def test_blocks_are_sized_by_the_step(tmp_path, step_ns, steps, count):
     assert [len(each["blocks_ns"]) for each in rounds] == [count, count]
 
 
+@pytest.mark.parametrize(("other_ns", "longest"), [(10**5, 7), (10**7, 51), (10**9, 51)])
+def test_an_arm_that_has_waited_long_gets_a_longer_lead_in(tmp_path, other_ns, longest):
+    lead_ins = set()
+
+    def note(fleet, worker, request):
+        if (worker.label, request["op"]) == ("a", "block"):
+            lead_ins.add(request["lead_in"])
+
+    run(tmp_path, ScriptedFleet({"a": 10**5, "b": other_ns}, note), rounds=1)
+    assert (min(lead_ins), max(lead_ins)) == (7, longest)
+
+
 def test_a_call_that_makes_many_steps_is_recorded_in_steps(tmp_path):
     fleet = ScriptedFleet({"a": 1000, "b": 1000})
     fleet.repeats["b"] = 400

@@ -60,7 +60,7 @@ MODELS = (
     *_vision("segmentation", "segmenter", vision.SEGMENTERS),
     *_vision("video", "video", vision.VIDEO),
     *_vision("flow", "flow", vision.FLOW),
-    _row("unet", "segmentation", "unet", {"batch": 1, "size": 128}, 0.03),
+    _row("unet", "segmentation", "unet", {"batch": 1, "size": 128}, 0.03, revision=2),
     _row("mlp", "dense", "mlp", {"batch": 64}, 0.001),
     _row("dlrm", "recommendation", "dlrm", {"batch": 256, "rows": 10_000}, 0.01),
     _row("lstm", "recurrent", "lstm", _LSTM, 0.03),

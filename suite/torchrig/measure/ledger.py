@@ -33,10 +33,13 @@ class Outcome(TypedDict):
 
 
 class Entry(TypedDict):
+    """`seconds` is what it all cost, which the estimates are fitted to."""
+
     case: str
     round: int
     turns: Turns
     arms: dict[str, Outcome]
+    seconds: NotRequired[float]
 
 
 @dataclass

@@ -70,11 +70,12 @@ class Scheduler:
         previous: list[CaseRecord] = []
         started, others_before = self._clock(), _others_cpu_seconds(crew)
         for record in Random(f"{settings.seed}/{number}").sample(records, len(records)):
-            if self._clock() >= self._deadline:
+            if (begun := self._clock()) >= self._deadline:
                 break
             self._preload(crew, previous, loaded)
             self._progress.case(record.case.id)
             entry = measure_case(stage, record, self._ledger.open_arms(record))
+            entry["seconds"] = round(self._clock() - begun, 3)
             self._journal.add_entry(entry)
             self._progress.measured(entry)
             previous = [record]

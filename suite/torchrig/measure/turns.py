@@ -24,6 +24,8 @@ FEWEST_BLOCKS = 3  # a median must be able to ignore one
 LEAD_IN_NS = 5e6
 # So are the steps in this much time after it, which ran up to 20% slower than the steady state.
 _SETTLING_NS = 0.6e6
+# That time grows with an arm's wait: after 20 ms, a 6 MB add needed 3 ms to regain its speed.
+_SETTLING_SHARE, _LONGEST_SETTLING_NS = 0.25, 5e6
 # Arms this close in speed get the same number of steps, so that fixed costs weigh the same.
 _ALIKE = 2
 
@@ -57,6 +59,7 @@ class _Visit:
         self._arms = self._shuffled(arms)
         self._outcomes: dict[str, Outcome] = {}
         self._opened: dict[str, Message] = {}
+        self._waited_ns = {arm.label: 0 for arm in arms}  # the others' blocks since its own last
         self._blocks, self._pace = 0, stage.settings.pace or Pace()
 
     def run(self, turns: Turns) -> dict[str, Outcome]:
@@ -185,7 +188,8 @@ class _Visit:
         while taken < self._blocks or (resident == len(self._arms) and self._short_of_time(arms)):
             taken += 1
             for arm in self._shuffled(self._alive(arms)):
-                self._block(arm, _lead_in(call_ns[arm.label]), resident)
+                lead_in = _lead_in(call_ns[arm.label], self._waited_ns[arm.label])
+                self._block(arm, lead_in, resident)
 
     def _short_of_time(self, arms: Sequence[Arm]) -> bool:
         timed = (sum(self._outcomes[arm.label]["round"]["blocks_ns"]) for arm in self._alive(arms))
@@ -204,6 +208,9 @@ class _Visit:
         reply = self._stage.crew[arm.environment].ask(request)
         if reply["status"] == "ok":
             timed["blocks_ns"].append(reply["ns"])
+            for label in self._waited_ns:
+                self._waited_ns[label] += reply["ns"]
+            self._waited_ns[arm.label] = 0
             timed["page_faults"] += reply["page_faults"]
             if readings := reply["readings"]:
                 seen = [{**each, "resident": resident} for each in readings]
@@ -218,8 +225,9 @@ class _Visit:
         return self._random.sample(arms, len(arms))
 
 
-def _lead_in(call_ns: float) -> int:
-    return 1 + int(_SETTLING_NS / call_ns) if call_ns < LEAD_IN_NS else 0
+def _lead_in(call_ns: float, waited_ns: float) -> int:
+    settling_ns = min(max(_SETTLING_NS, _SETTLING_SHARE * waited_ns), _LONGEST_SETTLING_NS)
+    return 1 + int(settling_ns / call_ns) if call_ns < LEAD_IN_NS else 0
 
 
 def _waves(arms: Sequence[Arm], width: int) -> Iterator[list[Arm]]:

@@ -12,7 +12,7 @@ from torchrig.workloads.models import dense, hubs, own, recurrent, transformers,
 _BUILDERS: dict[str, Callable[..., Model]] = {
     each.__name__: each
     for each in (
-        *(dense.mlp, dense.dlrm, unet.unet, recurrent.lstm, recurrent.lstm_cell),
+        *(dense.mlp, dense.dlrm, recurrent.lstm, recurrent.lstm_cell),
         *(transformers.bert, transformers.gpt_prefill, transformers.gpt_decode),
     )
 }
@@ -21,7 +21,7 @@ _ADAPTERS: dict[str, Callable[..., Model]] = {
     each.__name__: each
     for each in (
         *(vision.classifier, vision.quantized, vision.detector, vision.segmenter),
-        *(vision.video, vision.flow, hubs.timm, hubs.hf),
+        *(vision.video, vision.flow, unet.unet, hubs.timm, hubs.hf),
     )
 }
 

@@ -7,17 +7,18 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, max_pool2d
 
 from torchrig.workloads.inputs import indices, normal, redraw_weights
-from torchrig.workloads.interface import Model, Unsupported
+from torchrig.workloads.interface import Model, Request, Unsupported
+from torchrig.workloads.models.statistics import with_statistics
 
 _WIDTHS, _CLASSES = (16, 32, 64, 128, 256), 2
 
 
-def unet(batch: int, size: int) -> Model:
+def unet(request: Request, batch: int, size: int) -> Model:
     if size % (least := 2 ** (len(_WIDTHS) - 1)):
         raise Unsupported(f"size must be a multiple of {least}")
     module = redraw_weights(nn.Sequential(_level(3, *_WIDTHS), nn.Conv2d(_WIDTHS[0], _CLASSES, 1)))
     pixels, classes = normal(batch, 3, size, size), indices(batch, size, size, below=_CLASSES)
-    return Model(module, (pixels,), cross_entropy, (classes,))
+    return with_statistics(Model(module, (pixels,), cross_entropy, (classes,)), request)
 
 
 def _convolutions(channels: int, width: int) -> nn.Module:
