@@ -103,6 +103,12 @@ def report(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def reproduce(session: nox.Session) -> None:
+    """Rebuild the environments of the result that follows `--`, and run it again."""
+    torchrig(session, "reproduce", *session.posargs)
+
+
+@nox.session(default=False)
 def lock(session: nox.Session) -> None:
     """Renew the locks of the environments given with -e; by default, the committed ones."""
     chosen = any(argument.startswith("-e") for argument in session.posargs)

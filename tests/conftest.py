@@ -1,14 +1,12 @@
 """Real environments, built once in torchrig's own cache and shared by every test."""
 
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
-from rig import torchrig
+from rig import find_python, lacking, torchrig
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -26,11 +24,6 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group))
 
 
-def lacking(what):
-    """Skip on a developer's machine; in CI, everything must run."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
-
-
 @pytest.fixture(scope="session")
 def cpu_python():
     return Path(torchrig("build", "--runtime", "venv").out.partition(": ")[2].strip())
@@ -38,17 +31,7 @@ def cpu_python():
 
 @pytest.fixture(scope="session")
 def python38():
-    candidates = [shutil.which("python3.8")]
-    if shutil.which("pyenv"):
-        prefix = subprocess.run(["pyenv", "prefix", "3.8"], capture_output=True, text=True).stdout
-        candidates.insert(0, f"{prefix.strip()}/bin/python3.8")
-    for path in filter(None, candidates):
-        if (
-            os.path.exists(path)
-            and not subprocess.run([path, "-V"], capture_output=True).returncode
-        ):
-            return path
-    return lacking("no Python 3.8 was found")
+    return find_python("3.8")
 
 
 @pytest.fixture(scope="session")
@@ -62,6 +45,18 @@ def engine():
         return connect()
     except BuildError as error:
         return lacking(f"{error}: run `.ci/with-docker make test`")
+
+
+@pytest.fixture(scope="session")
+def image(engine):
+    return torchrig("build", "--runtime", "docker").out.partition(": ")[2].strip()
+
+
+@pytest.fixture(params=["venv", pytest.param("docker", marks=pytest.mark.docker)])
+def runtime(request):
+    """The flag of each runtime, with `cpu` built in it."""
+    request.getfixturevalue("image" if request.param == "docker" else "cpu_python")
+    return "--runtime", request.param
 
 
 @pytest.fixture

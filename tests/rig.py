@@ -2,16 +2,21 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import pytest
 import yaml
+
+from torchrig.results.files import read_result
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "torchrig"]
@@ -28,22 +33,24 @@ class Done:
         return json.loads(self.out)
 
 
-def torchrig(*arguments, code=0, env=None):
+def torchrig(*arguments, code=0, env=None, inside=(), typed=""):
+    """`inside` is a command that runs it, and `typed` its input."""
     done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
+        [*inside, *COMMAND, *map(str, arguments)],
         capture_output=True,
         text=True,
         env={**os.environ, **(env or {})},
-        stdin=subprocess.DEVNULL,
+        input=typed,
     )
     assert done.returncode == code, done.stdout[-4000:] + done.stderr
     return Done(done.returncode, done.stdout, done.stderr)
 
 
 @contextmanager
-def start(*arguments):
+def start(*arguments, env=None, inside=()):
     with subprocess.Popen(
-        [*COMMAND, *map(str, arguments)],
+        [*inside, *COMMAND, *map(str, arguments)],
+        env={**os.environ, **(env or {})},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -62,6 +69,38 @@ def suite(folder, *cases):
     return path
 
 
+def wheel(folder, name, version, code=""):
+    folder.mkdir(parents=True, exist_ok=True)
+    path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(f"{name}/__init__.py", f"__version__ = '{version}'\n{code}")
+        archive.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        )
+        archive.writestr(
+            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        archive.writestr(f"{info}/RECORD", "")
+    return path
+
+
+def lacking(what):
+    """Skip on a developer's machine; in CI, everything must run."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+def saved_result(out):
+    return read_result(out / "result.json")
+
+
+def journalled(out):
+    """The case and round of each entry that the journal in `out` has."""
+    path = out / "journal.jsonl"
+    lines = path.read_text().split("\n")[1:-1] if path.exists() else []
+    entries = [each["entry"] for each in map(json.loads, lines) if "entry" in each]
+    return [(each["case"], each["round"]) for each in entries]
+
+
 def by_id(result):
     return {case["id"]: case for case in result["cases"]}
 
@@ -72,6 +111,24 @@ def compared(result, metric="time"):
 
 def comparisons(result, metric="time"):
     return {each["case"]: each for each in compared(result, metric)}
+
+
+def containers(engine):
+    return engine.api.containers(all=True, filters={"label": "torchrig"})
+
+
+def find_python(version):
+    candidates = [shutil.which(f"python{version}")]
+    if shutil.which("pyenv"):
+        prefix = subprocess.run(["pyenv", "prefix", version], capture_output=True, text=True).stdout
+        candidates.insert(0, f"{prefix.strip()}/bin/python{version}")
+    for path in filter(None, candidates):
+        if (
+            os.path.exists(path)
+            and not subprocess.run([path, "-V"], capture_output=True).returncode
+        ):
+            return path
+    return lacking(f"no Python {version} was found")
 
 
 def wait_until(condition, seconds=120):

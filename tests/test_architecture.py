@@ -13,6 +13,7 @@ PACKAGE = ROOT / "suite" / "torchrig"
 WORKER_SIDE = ("catalog", "worker", "workloads")
 EXTRAS = {"torchvision", "pynvml", "poptorch", "popdist"}
 SHARED = {"bundled", "errors", "hashing", "schemas", "yamlfiles"}
+BELOW_INVESTIGATE = {"catalog", "plan", "environments", "measure", "results", "report", "stats"}
 MAY_IMPORT = {
     "stats": set(),
     "catalog": set(),
@@ -23,7 +24,8 @@ MAY_IMPORT = {
     "environments": SHARED | {"results"},
     "measure": SHARED | {"plan", "environments", "results", "stats"},
     "report": SHARED | {"results", "stats"},
-    "cli": SHARED | {"catalog", "plan", "environments", "measure", "results", "report", "stats"},
+    "investigate": SHARED | BELOW_INVESTIGATE,
+    "cli": SHARED | BELOW_INVESTIGATE | {"investigate"},
     "measurements": SHARED | {"results"},
     **dict.fromkeys(SHARED, SHARED),
 }

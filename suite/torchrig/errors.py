@@ -1,5 +1,6 @@
 """Expected failures. The command line catches them once; anything else is a bug."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -22,6 +23,10 @@ class BuildError(RigError):
 
 class MeasureError(RigError):
     """Nothing could be measured, or measuring could not go on."""
+
+
+def is_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:

@@ -1,23 +1,12 @@
 """The docker runtime, on a real engine."""
 
-import uuid
-
 import pytest
 
-from rig import by_id, marked_processes, start, suite, torchrig, wait_until
+from rig import by_id, containers, suite, torchrig
 
 pytestmark = [pytest.mark.docker, pytest.mark.torch]
 
 DOCKER = ("--runtime", "docker")
-
-
-@pytest.fixture(scope="module")
-def image(engine):
-    return torchrig("build", *DOCKER).out.partition(": ")[2].strip()
-
-
-def containers(engine):
-    return engine.api.containers(all=True, filters={"label": "torchrig"})
 
 
 def test_an_unchanged_image_is_not_built_again(image):
@@ -82,26 +71,6 @@ def test_an_existing_image_is_compared_as_it_is(image, here):
     result = torchrig(*arguments, "--rounds", 1, "--format", "json").json
     assert [each["pinned"] for each in result["environments"]] == [True, False]
     assert result["comparisons"][0]["outputs"]["agree"]
-
-
-def test_a_killed_host_leaves_no_container(engine, image, here):
-    mark = uuid.uuid4().hex
-    with start(
-        "timeit", "__import__('time').sleep(999)", "-e", f"cpu,env.MARK={mark}", *DOCKER
-    ) as host:
-        wait_until(lambda: list(here.glob("results/*/journal.jsonl")))
-        assert len(containers(engine)) == 1
-        host.kill()
-    wait_until(lambda: not containers(engine) and not marked_processes(mark), 30)
-
-
-def test_a_removed_container_is_replaced(engine, image, here):
-    with start("timeit", "__import__('time').sleep(0.2)", *DOCKER, "--rounds", 1) as host:
-        wait_until(lambda: list(here.glob("results/*/journal.jsonl")))
-        engine.api.kill(containers(engine)[0]["Id"])
-        _, err = host.communicate(timeout=120)
-    assert host.returncode == 0, err
-    assert "Trying the rest of round 1 again" in err
 
 
 def test_offline_pulls_nothing(engine):

@@ -14,25 +14,10 @@ from pathlib import Path
 
 import pytest
 
-from rig import by_id, torchrig
+from rig import by_id, start, torchrig, wait_until, wheel
 
 VENV = ("--runtime", "venv")
 PASSWORD = "hunter2"
-
-
-def wheel(folder, name, version, code=""):
-    folder.mkdir(parents=True, exist_ok=True)
-    path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(f"{name}/__init__.py", f"__version__ = '{version}'\n{code}")
-        archive.writestr(
-            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        )
-        archive.writestr(
-            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-        )
-        archive.writestr(f"{info}/RECORD", "")
-    return path
 
 
 @pytest.fixture
@@ -122,7 +107,7 @@ def test_a_users_file_gets_a_lock_that_must_stay_true_to_it(cache, here):
     assert torchrig("lock", *flags, env=env).out == f"mine: {lock}\n"
     head, _, digest = lock.read_text().partition("sha256:")
     lock.write_text(f"{head}sha256:{'0' * 64}{digest[64:]}")
-    assert "Hash mismatch" in torchrig("build", *flags, env=env, code=3).err
+    assert "not the one that was locked" in torchrig("build", *flags, env=env, code=3).err
     assert len(list(cache.glob("venvs/*"))) == 1
 
 
@@ -169,3 +154,32 @@ def test_another_torch_on_the_path_is_refused(here, cpu_python):
         archive.extract("torch-2.1.0.dist-info/METADATA", here / "shadow")
     done = torchrig("timeit", "0", *VENV, env={"PYTHONPATH": str(here / "shadow")}, code=3)
     assert "check PYTHONPATH" in done.err
+
+
+def test_a_failed_download_has_its_remedy_and_leaves_no_environment(cache, index, here):
+    spec = f"2.14.1,index=http://me:{PASSWORD}@{index}/"
+    torchrig("lock", "-e", spec, *VENV)
+    next((here / "index" / "torch").iterdir()).write_bytes(b"cut short")
+    done = torchrig("build", "-e", spec, *VENV, env={"UV_CACHE_DIR": str(here / "uv")}, code=3)
+    assert "Check the network" in done.err
+    assert not list(cache.glob("venvs/*"))
+
+
+def test_two_builds_at_once_make_one_whole_environment(cache, here):
+    slow = wheel(here, "torch", "2.14.1", "import time; time.sleep(2)")
+    arguments = ("build", "-e", f"wheel:{slow}", *VENV)
+    with start(*arguments) as first, start(*arguments) as second:
+        (out, err), (other_out, other_err) = first.communicate(), second.communicate()
+    assert (out, (err + other_err).count("Building a venv")) == (other_out, 1)
+    assert value(out.partition(": ")[2].strip(), "torch") == "2.14.1"
+
+
+def test_what_a_killed_build_left_is_never_used(cache, here):
+    began = here / "began"
+    code = f"import os, time\nif not os.path.exists({str(began)!r}):\n"
+    code += f"    open({str(began)!r}, 'w'); time.sleep(2)"
+    arguments = ("build", "-e", f"wheel:{wheel(here, 'torch', '2.14.1', code)}", *VENV)
+    with start(*arguments):
+        wait_until(began.exists)
+    assert list(cache.glob("venvs/*"))
+    assert "Building a venv" in torchrig(*arguments).err

@@ -1,13 +1,11 @@
 """Whole runs in real torch environments. Nothing here asserts a speed."""
 
-import json
 import shlex
-import signal
 import uuid
 
 import pytest
 
-from rig import by_id, compared, comparisons, marked_processes, start, suite, torchrig, wait_until
+from rig import by_id, compared, comparisons, marked_processes, suite, torchrig
 from torchrig.report.commands import Commands
 
 pytestmark = pytest.mark.torch
@@ -28,14 +26,6 @@ def findings(folder):
     statements = {
         "plain": "x + 1",
         "raises": "1 / (not B)",
-        "segfaults": "B and __import__('ctypes').string_at(0)",
-        "exits": "B and os._exit(7)",
-        "sys_exits": "B and __import__('sys').exit(3)",
-        "hangs": "B and __import__('time').sleep(999)",
-        "reads": "B and input()",
-        "floods": "print('{\"status\": 1}' * 1000)",
-        "too_big": "B and torch.empty(2**60, dtype=torch.int8)",
-        "no_kernel": "torch.linalg.cholesky(torch.eye(2).to(torch.half if B else torch.float))",
         "wrong": "x * (1.01 if B else 1)",
         "rounding": "x * (1 + 1e-6 if B else 1)",
         "nan": "(x - B * 0.5).log()",
@@ -59,43 +49,16 @@ def findings(folder):
         {"name": "lazy", "setup": "m = torch.nn.LazyLinear(2)", "stmt": "0"},
         {"name": "pickles", "setup": "import pickle\nclass A: pass\npickle.dumps(A)", "stmt": "0"},
         {"name": "own_threads", "setup": "torch.set_num_threads(2)", "stmt": "pass"},
-        {
-            "name": "spawns",
-            "setup": "import subprocess as s; s.Popen(['sleep', '999'])",
-            "stmt": "0",
-        },
     ]
     mark = uuid.uuid4().hex
     done = torchrig(
         *("run", suite(folder, *cases), *VENV, *JSON, "--out", folder / "findings"),
         *("-e", "cpu,label=a", "-e", "cpu,label=b,env.ARM=b,env.MY_TOKEN=hunter2"),
-        *("--rounds", 2, "--timeout", "15s"),
+        *("--rounds", 2),
         env={"MARK": mark, "OMP_WAIT_POLICY": "active"},
     )
     assert not marked_processes(mark)
     return done.json
-
-
-@pytest.mark.parametrize(
-    ("case", "status", "reason"),
-    [
-        ("raises", "failed", "ZeroDivisionError: division by zero"),
-        ("segfaults", "crashed", "Segmentation fault"),
-        ("exits", "crashed", "exited with code 7"),
-        ("sys_exits", "failed", "SystemExit: 3"),
-        ("hangs", "timeout", "no end after 15 s"),
-        ("reads", "failed", "EOFError"),
-        ("too_big", "out_of_memory", "allocate"),
-        ("no_kernel", "unsupported", "not implemented for 'Half'"),
-    ],
-)
-def test_a_bad_case_is_a_finding_and_its_other_arm_is_measured(findings, case, status, reason):
-    a, b = by_id(findings)[case]["measurements"]
-    assert (a["status"], b["status"]) == ("ok", status)
-    assert reason in b["reason"]
-    assert a["metrics"]["time"]["value"] > 0
-    assert b["metrics"] == {}
-    assert comparisons(findings)[case]["ratio"] is None
 
 
 def test_a_traceback_shows_the_users_line_and_none_of_ours(findings):
@@ -104,9 +67,7 @@ def test_a_traceback_shows_the_users_line_and_none_of_ours(findings):
     assert "torchrig" not in text
 
 
-@pytest.mark.parametrize(
-    "case", ["plain", "floods", "spawns", "nested", "unreadable", "lazy", "pickles"]
-)
+@pytest.mark.parametrize("case", ["plain", "nested", "unreadable", "lazy", "pickles"])
 def test_good_cases_have_ratios_but_no_early_verdict(findings, case):
     comparison = comparisons(findings)[case]
     assert comparison["low"] <= comparison["ratio"] <= comparison["high"]
@@ -283,40 +244,6 @@ def test_with_no_engine_auto_says_so_and_docker_refuses(here, cpu_python):
     )
     assert done.out == f"cpu: {cpu_python}\n"
     assert "No Docker engine" in torchrig("build", "--runtime", "docker", env=env, code=3).err
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_leaves_nothing_running_and_resumes(folder, number):
-    mark, out, flag = uuid.uuid4().hex, folder / f"stopped-{number}", folder / f"hang-{number}"
-    setup = f"import pathlib, time; flag = pathlib.Path({str(flag)!r})\n"
-    setup += f"journal = pathlib.Path({str(out / 'journal.jsonl')!r})\n"
-    setup += (
-        "if 'summary' in journal.read_text() and not flag.exists(): flag.touch(); time.sleep(999)"
-    )
-    arguments = [
-        "timeit",
-        "-s",
-        setup,
-        "0",
-        "-e",
-        f"cpu,env.MARK={mark}",
-        *VENV,
-        "--rounds",
-        2,
-        "--out",
-        out,
-    ]
-    with start(*arguments) as host:
-        wait_until(flag.exists)
-        host.send_signal(number)
-        host.communicate(timeout=60)
-    wait_until(lambda: not marked_processes(mark), 30)
-    if number != signal.SIGKILL:
-        assert host.returncode == 130
-        assert json.loads((out / "result.json").read_text())["runs"][0]["state"] == "interrupted"
-    assert "The plan is not that" in torchrig(*arguments, "--resume", "--margin", "9%", code=2).err
-    result = torchrig(*arguments, "--resume", *JSON).json
-    assert [each["round"] for each in result["cases"][0]["measurements"][0]["rounds"]] == [1, 2]
 
 
 def test_doctor_measures_noise_and_has_a_remedy_for_a_missing_engine(here, cpu_python):

@@ -43,6 +43,9 @@ class ScriptedFleet:
     def crew(self, number, last):
         return {label: ScriptedWorker(self, label, number) for label in self.step_ns}
 
+    def other_runs(self):
+        return 0
+
     def dismiss(self, number):
         assert not self.resident
 
@@ -125,7 +128,7 @@ def test_blocks_are_sized_by_the_step(tmp_path, step_ns, steps, count):
     assert [len(each["blocks_ns"]) for each in rounds] == [count, count]
 
 
-@pytest.mark.parametrize(("other_ns", "longest"), [(10**5, 7), (10**7, 51), (10**9, 51)])
+@pytest.mark.parametrize(("other_ns", "longest"), [(90_000, 7), (10**7, 56), (10**9, 56)])
 def test_an_arm_that_has_waited_long_gets_a_longer_lead_in(tmp_path, other_ns, longest):
     lead_ins = set()
 
@@ -133,7 +136,7 @@ def test_an_arm_that_has_waited_long_gets_a_longer_lead_in(tmp_path, other_ns, l
         if (worker.label, request["op"]) == ("a", "block"):
             lead_ins.add(request["lead_in"])
 
-    run(tmp_path, ScriptedFleet({"a": 10**5, "b": other_ns}, note), rounds=1)
+    run(tmp_path, ScriptedFleet({"a": 90_000, "b": other_ns}, note), rounds=1)
     assert (min(lead_ins), max(lead_ins)) == (7, longest)
 
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from torchrig.cli import options
-from torchrig.cli.measuring import measure, new_folder
+from torchrig.cli.execution import new_folder
+from torchrig.cli.measuring import measure
 from torchrig.cli.options import Flags, say
 from torchrig.cli.spreading import spread
 from torchrig.errors import InputError

@@ -186,16 +186,15 @@ def _translate(flags: Flags, recipes: "Sequence[Recipe]") -> None:
 def _suites(
     paths: Sequence[Path], recipes: "Sequence[Recipe]", tag: str | None, flags: Flags
 ) -> "list[Suite]":
-    from torchrig.environments.building import build_all
+    from torchrig.cli.suites import listing_fleet
     from torchrig.measure.discovery import list_tests
-    from torchrig.measure.fleet import Fleet
     from torchrig.plan.op_bench import file_suites, scripts_in
     from torchrig.plan.suites import OPERATORS, load_suite
 
     if not paths:
         return [load_suite(OPERATORS)]
     scripts = scripts_in(paths)
-    with Fleet(build_all(recipes, options.workshop_from(flags), to_run=True), seed=0) as fleet:
+    with listing_fleet(recipes, flags) as fleet:
         lister = partial(list_tests, fleet, tag, flags["timeout"], lambda text: say(visible(text)))
         return file_suites(scripts, lister)
 

@@ -2,13 +2,16 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from torchrig.cli import clusters
 from torchrig.cli.values import duration, fail_on_option, percent, words
+from torchrig.errors import InputError
 
 if TYPE_CHECKING:
     from torchrig.environments.recipes import Recipe
@@ -44,7 +47,7 @@ data_format_option = click.option(
     type=click.Choice(["terminal", "json"], case_sensitive=False),
     default="terminal",
 )
-environment_options = group(
+_choice_options = group(
     click.option(
         "-e",
         "specs",
@@ -61,6 +64,8 @@ environment_options = group(
         help="A requirement or a local package for every environment.",
     ),
     environments_file_option,
+)
+hosting_options = group(
     click.option(
         "--runtime",
         type=click.Choice(["auto", "docker", "venv", "python"], case_sensitive=False),
@@ -82,6 +87,7 @@ environment_options = group(
         help="Where locks and venvs are kept.",
     ),
 )
+environment_options = group(_choice_options, hosting_options)
 variant_options = group(
     click.option(
         "--threads",
@@ -94,11 +100,14 @@ variant_options = group(
         help="Compare along an axis within each environment; the first value is the baseline.",
     ),
 )
-selection_options = group(
+case_options = group(
     click.option(
         "-k", "keywords", metavar="EXPR", help="Cases by words in their id, as in pytest."
     ),
     click.option("--case", "ids", multiple=True, metavar="ID", help="The case with this id."),
+)
+selection_options = group(
+    case_options,
     click.option(
         "--tag",
         "tags",
@@ -108,7 +117,7 @@ selection_options = group(
     ),
     variant_options,
 )
-measuring_options = group(
+running_options = group(
     click.option(
         "--files",
         type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
@@ -153,7 +162,22 @@ measuring_options = group(
         help="Receives result.json, report.html and the journal.  [default: results/<time>]",
     ),
     click.option("--resume", is_flag=True, help="Go on from the journal in --out."),
+    click.option(
+        "--slurm",
+        type=clusters.cluster,
+        metavar="partition=P,shards=N,...",
+        help="Measure on a Slurm cluster, as a job for each shard.",
+    ),
+)
+plan_options = group(
+    click.option(
+        "--shard", type=clusters.shard, metavar="I/N", help="Measure one of N parts of the plan."
+    ),
     fail_on_option,
+)
+measuring_options = group(
+    running_options,
+    plan_options,
     click.option(
         "--format",
         "format_",
@@ -173,6 +197,12 @@ def print_json(data: object) -> None:
     click.echo(json.dumps(data, indent=2))
 
 
+def print_text(text: str) -> None:
+    from torchrig.report.formats import encodable
+
+    click.echo(encodable(text, sys.stdout.encoding or "utf-8"))
+
+
 def recipes_from(
     flags: Flags, options_for: Callable[[str], Mapping[str, str]] = lambda _: {}
 ) -> "list[Recipe]":
@@ -189,15 +219,20 @@ def workshop_from(flags: Flags, notes: Callable[[str], None] = say) -> "Workshop
     from torchrig.environments.workshop import Workshop
 
     cache = Path(os.path.expanduser(flags["cache_dir"] or user_cache_path("torchrig"))).absolute()
+    runtime = flags["runtime"]
+    if flags.get("slurm"):
+        if runtime == "docker" or any(spec.startswith("image:") for spec in flags.get("specs", ())):
+            raise InputError("--slurm runs venvs and interpreters, since nodes have no Docker.")
+        runtime = "venv" if runtime == "auto" else runtime
     return Workshop(
-        cache, flags["runtime"], flags["base_image"], flags["offline"], flags.get("files"), notes
+        cache, runtime, flags["base_image"], flags["offline"], flags.get("files"), notes
     )
 
 
 def hosting_flags(flags: Flags) -> tuple[str, ...]:
     """Those that change what an environment is or sees, and that its spec doesn't hold."""
     given = {
-        "--environments": flags["environments_file"],
+        "--environments": flags.get("environments_file"),
         "--runtime": flags["runtime"] != "auto" and flags["runtime"],
         "--base-image": flags["runtime"] in ("auto", "docker") and flags["base_image"],
         "--files": flags.get("files"),

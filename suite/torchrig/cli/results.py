@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from torchrig.cli.options import case_options
 from torchrig.cli.values import fail_on_option, percent
 from torchrig.errors import InputError
 from torchrig.report.formats import FORMATS
@@ -28,6 +29,7 @@ EXPORTS = (
     "torchbench-sweep",
     "torchbench-userbenchmark",
 )
+_SCRIPT = "script"
 _SUFFIXES = {".html": "html", ".md": "markdown", ".csv": "csv", ".json": "json"}
 _MOST_SKIPS_NAMED = 3
 
@@ -108,28 +110,43 @@ def report(
 
 @click.command()
 @_inputs_argument
-@click.option("--to", "format_", type=click.Choice(EXPORTS), required=True, help="The format.")
+@click.option(
+    "--to", "format_", type=click.Choice([*EXPORTS, _SCRIPT]), required=True, help="The format."
+)
 @_output_option
-@click.option("--arm", metavar="LABEL", help="Export only this arm, under the cases' plain ids.")
+@click.option(
+    "--arm",
+    metavar="LABEL",
+    help="Export only this arm, under the cases' plain ids. For a script, it is the candidate.",
+)
+@case_options
 @_better_option
 def export(
     paths: tuple[Path, ...],
     format_: str,
     output: Path | None,
     arm: str | None,
+    keywords: str | None,
+    ids: tuple[str, ...],
     better: "Better | None",
 ) -> None:
-    """Write results in another tool's format.
+    """Write results in another tool's format, or one case as a script with a bug report.
 
     \b
     Example:
       torchrig export result.json --to pyperf --arm 2.14.1 -o new.json
+      torchrig export result.json -k 'sinh[size=65536]' --to script -o sinh.py
     """
     from torchrig.results.baseline import require_arm
     from torchrig.results.files import write_text
     from torchrig.results.foreign import formats
 
     result = _merged(paths, better, output)
+    if format_ == _SCRIPT:
+        _export_script(result, keywords, ids, arm, output)
+        return
+    if keywords is not None or ids:
+        raise InputError("-k and --case choose the case of --to script. Other formats have all.")
     if arm is not None:
         require_arm(result, arm)
     text, notes = formats.export(result, format_, arm, better)
@@ -139,6 +156,26 @@ def export(
         write_text(text, output)
     else:
         click.echo(text.encode(), nl=False)
+
+
+def _export_script(
+    result: "Result", keywords: str | None, ids: Sequence[str], arm: str | None, output: Path | None
+) -> None:
+    from torchrig.investigate.bug_report import Subject, bug_report, script_of
+    from torchrig.investigate.replanning import chosen_case, chosen_comparison
+    from torchrig.results.files import write_text
+
+    case = chosen_case(result, keywords, ids)
+    subject = Subject(result, case, chosen_comparison(result, case["id"], arm))
+    code = script_of(subject)
+    if output is None:
+        click.echo(code.encode(), nl=False)
+        _note("With -o FILE.py, a bug report is written beside the script.")
+        return
+    path = output if output.suffix.lower() == ".py" else output / "repro.py"
+    write_text(code, path)
+    write_text(bug_report(subject, code, path.name), path.with_suffix(".md"))
+    _note(f"Saved {path} and {path.with_suffix('.md').name}.")
 
 
 @click.command()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from torchrig.cli import options
 from torchrig.cli.options import Flags, say
@@ -12,20 +13,29 @@ from torchrig.plan.siblings import read_script
 from torchrig.plan.suites import Suite, load_suite
 from torchrig.results.text import visible
 
+if TYPE_CHECKING:
+    from torchrig.measure.fleet import Fleet
+
 
 def is_python(name: str) -> bool:
     return name.lower().endswith(".py")
 
 
+def listing_fleet(recipes: Sequence[Recipe], flags: Flags) -> "Fleet":
+    """The machine that submits to a cluster need not have the device."""
+    from torchrig.environments.building import build_all
+    from torchrig.measure.fleet import Fleet
+
+    here = not flags.get("slurm")
+    return Fleet(build_all(recipes, options.workshop_from(flags), here), seed=0, probing=here)
+
+
 def suites_from(names: Sequence[str], flags: Flags, recipes: Sequence[Recipe] = ()) -> list[Suite]:
     suites = {name: load_suite(name) for name in names if not is_python(name)}
     if scripts := {name: read_script(Path(name)) for name in names if is_python(name)}:
-        from torchrig.environments.building import build_all
         from torchrig.measure.discovery import list_workloads
-        from torchrig.measure.fleet import Fleet
 
-        recipes = recipes or options.recipes_from(flags)
-        with Fleet(build_all(recipes, options.workshop_from(flags), to_run=True), seed=0) as fleet:
+        with listing_fleet(recipes or options.recipes_from(flags), flags) as fleet:
             lister = partial(list_workloads, fleet, flags["timeout"], lambda t: say(visible(t)))
             suites |= {name: own_suite(name, script, lister) for name, script in scripts.items()}
     return [suites[name] for name in names]

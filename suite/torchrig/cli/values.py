@@ -26,6 +26,14 @@ def percent(text: str) -> float:
     return float(match[1]) / 100
 
 
+def gigabytes(text: str) -> float:
+    """In bytes."""
+    match = re.fullmatch(_NUMBER + r"\s*(gb?)?", text.strip().lower())
+    if not match or float(match[1]) == 0:
+        raise click.BadParameter(f"'{text}' is not a size such as 30GB.")
+    return float(match[1]) * 1e9
+
+
 def words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
 

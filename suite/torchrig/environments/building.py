@@ -11,6 +11,7 @@ from torchrig.environments.containers import ContainerSite
 from torchrig.environments.images import build_image, existing_image
 from torchrig.environments.local import LocalSite
 from torchrig.environments.locks import Lock, lock_for
+from torchrig.environments.options import output_folders
 from torchrig.environments.presence import require_devices
 from torchrig.environments.recipes import Recipe
 from torchrig.environments.sites import Site
@@ -81,6 +82,8 @@ def choose_engine(recipes: Sequence[Recipe], workshop: Workshop) -> "DockerClien
     try:
         client = engine.connect()
     except BuildError as error:
+        if address := engine.remote_address():  # venvs would measure the wrong machine
+            raise BuildError(f"{error} at {address}. --runtime venv measures here.") from error
         if required:
             raise BuildError(f"{error}. Start one, or set DOCKER_HOST.") from error
         workshop.say(f"{error}: using venvs from the same locks.")
@@ -121,5 +124,7 @@ def _build(
         assert recipe.image is not None
         found = existing_image(client, recipe.image, workshop)
         image, program = {"tag": recipe.image, "id": found.id}, recipe.python
+    if output_folders(recipe.options) and not engine.is_local(client):
+        raise InputError(f"{recipe.label} writes to a folder, which a remote engine can't mount.")
     container = ContainerSite(client, image["id"], program, recipe, workshop.files)
     return Built(recipe, container, image["tag"], lock, image)

@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torchrig.environments.engine import engine_errors
+from torchrig.environments.engine import engine_errors, is_local
+from torchrig.environments.folders import archive
 from torchrig.environments.images import LABEL
 from torchrig.environments.options import output_folders
 from torchrig.environments.recipes import Recipe
@@ -39,6 +40,8 @@ class ContainerSite:
             self._container = self._client.containers.create(self._image, **self._settings())
             self._lifeline = self._container.attach_socket(params={"stdin": 1, "stream": 1})
             self._container.start()
+            if self._files and not is_local(self._client):
+                self._container.put_archive(str(self._files), archive(self._files))
 
     def _settings(self) -> dict[str, Any]:
         from docker.types import Mount
@@ -70,7 +73,9 @@ class ContainerSite:
         if self._files:
             # At the host's own paths, so that a workload names a file alike in every runtime.
             folder = str(self._files)
-            settings["mounts"] += [Mount(folder, folder, type="bind", read_only=True)]
+            mounted = Mount(folder, folder, type="bind", read_only=True)
+            # A remote engine gets a copy, in a volume that goes with the container.
+            settings["mounts"] += [mounted if is_local(self._client) else Mount(folder, None)]
             settings["working_dir"] = os.getcwd()
         grants = TARGETS[recipe.target].grants(recipe.options, recipe.variables)
         settings["mounts"] += grants.pop("mounts", [])
@@ -87,7 +92,7 @@ class ContainerSite:
             _hang_up(self._lifeline)
         if self._container is not None:
             with suppress(OSError):  # it is removing itself, or the engine has gone
-                self._container.remove(force=True)
+                self._container.remove(force=True, v=True)
             with suppress(OSError):
                 self._container.wait(condition="removed", timeout=EXIT_SECONDS)
         self._container = self._lifeline = None

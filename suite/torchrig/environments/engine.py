@@ -1,7 +1,8 @@
 """The connection to a Docker engine. The SDK is imported only to use it."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from torchrig.environments.secrets import without_credentials
@@ -29,6 +30,23 @@ def connect() -> "DockerClient":
         raise BuildError(f"No Docker engine answers ({reason})") from error
     client.api.timeout = _REQUEST_SECONDS
     return client
+
+
+def is_local(client: "DockerClient") -> bool:
+    return client.api.base_url == "http+docker://localhost"  # the SDK's name for any Unix socket
+
+
+def remote_address() -> str | None:
+    """That of the engine which the user has chosen, if it is not on this machine."""
+    from docker.context import ContextAPI
+    from docker.errors import DockerException
+
+    address = os.environ.get("DOCKER_HOST")
+    if not address:
+        with suppress(DockerException):
+            address = ContextAPI.kwargs_from_context().get("base_url")
+    local = not address or address.startswith(("unix:", "http+unix:", "npipe:"))
+    return None if local else without_credentials(str(address))
 
 
 def platform_of(client: "DockerClient", glibc: str) -> str:

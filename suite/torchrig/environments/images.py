@@ -2,16 +2,13 @@
 
 import os
 import shutil
-import tarfile
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from torchrig.bundled import DOCKER
-from torchrig.environments.engine import engine_errors, platform_of
+from torchrig.environments.engine import engine_errors, is_local, platform_of
+from torchrig.environments.folders import archive
 from torchrig.environments.locks import Lock, install
 from torchrig.environments.recipes import Recipe
 from torchrig.environments.targets import TARGETS
@@ -24,7 +21,6 @@ if TYPE_CHECKING:
     from docker import DockerClient
 
 LABEL = "torchrig"  # on our containers and images; on an image, its value is the hash of the lock
-_CHUNK = 1 << 20
 _LOG_KEPT = 25  # pieces of the build's log, shown if it fails
 
 
@@ -55,7 +51,7 @@ def build_image(client: "DockerClient", recipe: Recipe, lock: Lock, workshop: Wo
         if _find(client, tag) is None:
             workshop.say(f"Building the image for {recipe.label}. This takes a few minutes.")
             _require_room(client, lock, workshop)
-            with _empty_folder(workshop.folder("contexts") / key) as context:
+            with workshop.context(key) as context:
                 shutil.copy(dockerfile, context / "Dockerfile")
                 install(
                     *(lock, recipe, workshop, "--target", context / "packages"),
@@ -65,17 +61,6 @@ def build_image(client: "DockerClient", recipe: Recipe, lock: Lock, workshop: Wo
                 _build(client, context, tag, {"BASE": base.id, "PYTHON": python}, lock)
     digest = next(iter(base.attrs.get("RepoDigests") or ()), base.id).rpartition("@")[2]
     return {"tag": tag, "id": _find(client, tag).id, "base": base_name, "base_digest": digest}
-
-
-@contextmanager
-def _empty_folder(path: Path) -> Iterator[Path]:
-    """Named by its key, so that the next build or `clean` removes what a killed one left."""
-    shutil.rmtree(path, ignore_errors=True)
-    path.mkdir()
-    try:
-        yield path
-    finally:
-        shutil.rmtree(path, ignore_errors=True)
 
 
 def _find(client: "DockerClient", reference: str) -> Any:
@@ -92,7 +77,7 @@ def _require_room(client: "DockerClient", lock: Lock, workshop: Workshop) -> Non
     require_disk(workshop.folder("contexts"), lock.text)
     with engine_errors("describe itself"):
         root = Path(client.info()["DockerRootDir"])
-    if os.path.isdir(root):  # not so for a remote engine
+    if is_local(client) and os.path.isdir(root):  # Docker Desktop's is inside its own machine
         require_disk(root, lock.text, copies=3)  # the context, the layer being made, the layer
 
 
@@ -102,7 +87,7 @@ def _build(
     log: deque[str] = deque(maxlen=_LOG_KEPT)
     with engine_errors(f"build {tag}"):
         for event in client.api.build(
-            fileobj=cast(Any, _archive(context)),
+            fileobj=cast(Any, archive(context)),
             custom_context=True,
             tag=tag,
             buildargs=arguments,
@@ -119,22 +104,3 @@ def _build(
                     f"Could not build {tag}. Its base needs Python {arguments['PYTHON']}.\n"
                     f"{''.join(log)}{event['error']}"
                 )
-
-
-def _archive(folder: Path) -> Iterator[bytes]:
-    """Stream a tar of `folder`. The SDK would first write one to disk: 6 GB more."""
-    read_end, write_end = os.pipe()
-
-    def public(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-        entry.uid = entry.gid = 0
-        entry.mode = 0o755 if entry.mode & 0o100 else 0o644  # whatever the host's umask
-        return entry
-
-    def write() -> None:
-        with open(write_end, "wb") as sink, tarfile.open(fileobj=sink, mode="w|") as tar:
-            tar.add(folder, ".", filter=public)
-
-    with ThreadPoolExecutor(1) as pool, open(read_end, "rb") as source:
-        writer = pool.submit(write)
-        yield from iter(lambda: source.read(_CHUNK), b"")
-        writer.result()

@@ -6,9 +6,14 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from torchrig.environments.sites import ERRORS_KEPT, EXIT_SECONDS
+
+_MARK = "TORCHRIG_SITE"
 
 
 class LocalSite:
@@ -23,10 +28,19 @@ class LocalSite:
         path = os.pathsep.join([str(self._python.parent), *os.get_exec_path()])
         return LocalProcess(
             [str(self._python), *arguments],
-            {**os.environ, "PATH": path, **self._variables, **variables},
+            {**os.environ, "PATH": path, **self._variables, **variables, _MARK: self.scratch},
         )
 
     def close(self) -> None:
+        """What a case started outlives an interpreter that was killed."""
+        marked = [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get(_MARK) == self.scratch
+        ]
+        for process in marked:
+            with suppress(psutil.Error):
+                process.kill()
         shutil.rmtree(self.scratch, ignore_errors=True)
 
 

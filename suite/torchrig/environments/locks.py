@@ -43,6 +43,11 @@ def lock_for(
     """
     python = _python_version(recipe.python)
     local = tuple(wheels.store(each, recipe.python, workshop) for each in recipe.local_packages)
+    if recipe.pins is not None:
+        path = workshop.folder("locks") / f"{fingerprint(recipe.pins)}.txt"
+        with workshop.exclusive(fingerprint(str(path))):
+            _save(recipe.pins, path)
+        return Lock(recipe.pins, path, python, local)
     wanted = "\n".join([*recipe.requirements, *map(wheels.requirement, local)])
     options = ["--python-version", python]
     stamp = f"{_STAMP}{fingerprint(sorted(recipe.requirements), python)}\n"
@@ -70,9 +75,11 @@ def lock_for(
 
 
 def install(lock: Lock, recipe: Recipe, workshop: Workshop, *options: str | Path) -> None:
-    with TemporaryDirectory() as scratch:
-        file = Path(scratch) / "lock.txt"
+    with workshop.context(fingerprint(*map(str, options))) as scratch:
+        file = scratch / "lock.txt"
         file.write_text(wheels.restore_location(lock.text, workshop))
+        if workshop.frugal and not workshop.offline:
+            options = (*options, "--cache-dir", scratch / "uv")
         workshop.uv(
             f"install {recipe.label}",
             *("pip", "install", "--require-hashes", "--no-deps", "--requirements", file, *options),

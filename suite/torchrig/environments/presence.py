@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchrig.environments.containers import ContainerSite
-from torchrig.environments.engine import engine_errors
+from torchrig.environments.engine import engine_errors, is_local
 from torchrig.environments.images import base_of, existing_image
 from torchrig.environments.options import needs_hardware
 from torchrig.environments.recipes import Recipe
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from docker import DockerClient
 
 _WITNESS_SECONDS = 60
-_LOCAL_ENGINE = "http+docker://localhost"  # the SDK's name for any Unix socket
 
 
 def require_devices(
@@ -27,7 +26,7 @@ def require_devices(
 ) -> None:
     """An interpreter as found costs no download, so its own probe may speak for it."""
     wanting = [r for r in recipes if not r.interpreter and needs_hardware(r.options)]
-    if client is None or client.api.base_url == _LOCAL_ENGINE:
+    if client is None or is_local(client):
         for recipe in wanting:
             if cause := TARGETS[recipe.target].absence(recipe.options, recipe.variables):
                 raise no_device(recipe, cause)

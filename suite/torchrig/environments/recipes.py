@@ -22,7 +22,10 @@ from torchrig.errors import InputError, unknown
 
 @dataclass(frozen=True)
 class Recipe:
-    """One of three: packages to lock and install, an `interpreter` as it is, or an `image`."""
+    """One of three: packages to lock and install, an `interpreter` as it is, or an `image`.
+
+    `pins` is the text of a lock that takes the place of the requirements.
+    """
 
     label: str
     spec: str = ""
@@ -36,6 +39,7 @@ class Recipe:
     release: str | None = None
     interpreter: str | None = None
     image: str | None = None
+    pins: str | None = None
     options: Options = field(default_factory=lambda: resolve_options("cpu", {}))
 
     @property

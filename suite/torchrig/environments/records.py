@@ -1,14 +1,16 @@
 """What a result says about an environment: its recipe and lock, and what the worker found."""
 
 from torchrig.environments.building import Built
+from torchrig.environments.folders import folder_hash
 from torchrig.environments.options import recorded_options
 from torchrig.environments.secrets import public_variables
 from torchrig.environments.workers import Message
+from torchrig.environments.workshop import Workshop
 from torchrig.errors import BuildError
 from torchrig.results.document import Environment
 
 
-def environment_record(built: Built, probe: Message) -> Environment:
+def environment_record(built: Built, probe: Message, workshop: Workshop) -> Environment:
     recipe, lock = built.recipe, built.lock
     record: Environment = {
         "label": recipe.label,
@@ -24,6 +26,8 @@ def environment_record(built: Built, probe: Message) -> Environment:
     }
     if built.image:
         record["image"] = built.image
+    if workshop.files:
+        record["files"] = {"name": workshop.files.name, "sha256": folder_hash(workshop.files)}
     if lock:
         pinned = [version.partition("+")[0] for version in lock.versions("torch")]
         # A source checkout has no metadata, and metadata may be another copy's.

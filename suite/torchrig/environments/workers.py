@@ -1,12 +1,15 @@
 """The host's end of a worker: send it its code, then ask and listen."""
 
 import json
+import uuid
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from torchrig.bundled import PACKAGE
 from torchrig.environments.sites import Process, Site
@@ -17,11 +20,13 @@ Message = dict[str, Any]
 START_SECONDS = 600  # a first import of torch from a network disk
 _GRACE_SECONDS = 30  # past a child's own timeout, which the worker enforces
 _CHUNK = 1 << 20
+_HOST = f"torchrig-host={uuid.uuid4().hex}"  # ends the command line of each of our interpreters
 
 # The folder that a user runs from may hold a `torch` of its own, so it leaves the path first.
 _BOOTSTRAP = """\
 import sys
 sys.path = [entry for entry in sys.path if entry]
+del sys.argv[1:]
 import json, pathlib, tempfile
 start = json.loads(sys.stdin.buffer.readline())
 sys.path.insert(0, tempfile.mkdtemp(dir=start["scratch"]))
@@ -45,6 +50,13 @@ def worker_code() -> dict[str, str]:
     return {path.relative_to(PACKAGE.parent).as_posix(): path.read_text("utf-8") for path in paths}
 
 
+def other_hosts() -> int:
+    """How many other torchrig commands have interpreters on this machine, in containers or not."""
+    lines = (process.info["cmdline"] for process in psutil.process_iter(["cmdline"]))
+    marks = {line[-1] for line in lines if line and line[-1].startswith("torchrig-host=")}
+    return len(marks - {_HOST})
+
+
 class Worker:
     """Creating one only starts it. `receive` then waits until it has imported torch."""
 
@@ -60,7 +72,7 @@ class Worker:
         self._process: Process | None = None
         self._patience: float = START_SECONDS
         try:
-            self._process = site.start(["-c", _BOOTSTRAP], variables)
+            self._process = site.start(["-c", _BOOTSTRAP, _HOST], variables)
         except OSError as error:
             raise self._lost(f"did not start: {error}") from error
         self.send(

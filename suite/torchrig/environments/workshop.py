@@ -1,8 +1,12 @@
 """Where and how environments are built: the options that all of them share."""
 
+import ctypes
 import os
+import re
 import shutil
+import signal
 import subprocess
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,15 +18,29 @@ from uv import find_uv_bin
 from torchrig.environments.secrets import without_credentials
 from torchrig.errors import BuildError
 
+_PR_SET_PDEATHSIG = 1
+_DOWNLOAD = "Check the network and uv's index, and try again."
+# By what uv says.
+_REMEDIES = {
+    "No space left|quota exceeded": "Make room with `torchrig clean` and `uv cache clean`, "
+    "or choose another disk with --cache-dir and UV_CACHE_DIR.",
+    "Hash mismatch": "The file is not the one that was locked. Check the index, try again after "
+    "`uv cache clean`, and renew the lock with `torchrig lock` only if you trust the new file.",
+    "Failed to (download|fetch)": _DOWNLOAD,
+}
+
 
 @dataclass(frozen=True)
 class Workshop:
+    """A `frugal` one leaves no copy in uv's cache, so removing an environment frees its space."""
+
     cache: Path
     runtime: str = "auto"
     base_image: str | None = None
     offline: bool = False
     files: Path | None = None
     say: Callable[[str], None] = lambda _: None
+    frugal: bool = False
 
     def folder(self, name: str) -> Path:
         path = self.cache / name
@@ -31,6 +49,17 @@ class Workshop:
         except OSError as error:
             raise BuildError(f"Can't make {path}: {error.strerror}. Try --cache-dir.") from error
         return path
+
+    @contextmanager
+    def context(self, key: str) -> Iterator[Path]:
+        """An empty folder, named so that the next build or `clean` removes a killed one's."""
+        path = self.folder("contexts") / key
+        shutil.rmtree(path, ignore_errors=True)
+        path.mkdir()
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
 
     @contextmanager
     def exclusive(self, key: str) -> Iterator[None]:
@@ -58,17 +87,30 @@ class Workshop:
             capture_output=True,
             text=True,
             errors="replace",
+            preexec_fn=_die_with_parent if sys.platform == "linux" else None,
         )
         if done.returncode:
-            remedy = "\nIt is not in the cache. Run once without --offline." * self.offline
-            raise BuildError(
-                f"Could not {doing}:\n{without_credentials(done.stderr.strip())}{remedy}"
-            )
+            raise BuildError(f"Could not {doing}:\n{self._told(done.stderr.strip())}")
+
+    def _told(self, printed: str) -> str:
+        remedies = [text for sign, text in _REMEDIES.items() if re.search(sign, printed)]
+        if self.offline and remedies[:1] in ([], [_DOWNLOAD]):
+            remedies = ["It is not in the cache. Run once without --offline."]
+        return "\n".join([without_credentials(printed), *remedies[:1]])
+
+
+def _die_with_parent() -> None:
+    """Or it would go on writing into a folder whose lock a killed host has let go."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def gigabytes_for(lock: str) -> int:
+    """PyPI's Linux torch brings the CUDA libraries: up to 6.5 GB. Other builds are near 1 GB."""
+    return 7 if "\nnvidia-" in lock else 2
 
 
 def require_disk(folder: Path, lock: str, copies: int = 1) -> None:
-    # PyPI's Linux torch brings the CUDA libraries: up to 6.5 GB. Other builds are near 1 GB.
-    needed = copies * (7 if "\nnvidia-" in lock else 2)
+    needed = copies * gigabytes_for(lock)
     free = shutil.disk_usage(folder).free / 1e9
     if free < needed:
         raise BuildError(

@@ -9,6 +9,7 @@ from torchrig import __version__
 from torchrig.environments.workers import Message
 from torchrig.hashing import fingerprint
 from torchrig.measure.agreement import compare_outputs, compare_with_eager
+from torchrig.measure.attribution import explain
 from torchrig.measure.cautions import arm_cautions, pair_cautions, run_cautions
 from torchrig.measure.journal import Header
 from torchrig.measure.ledger import CaseRecord, Ledger
@@ -100,10 +101,11 @@ def _run(ledger: Ledger, header: Header, state: document.State, probes: Probes) 
         },
         "warnings": [*plan.notes, *run_cautions(probes, ledger.rounds, threads)],
     }
-    if settings.single_steps:
-        run["plan"]["options"] = {"iterations": settings.single_steps}
-    elif settings.pace:
-        run["plan"]["options"] = asdict(settings.pace)
+    steps = {"iterations": settings.single_steps} if settings.single_steps else {}
+    if options := steps | (asdict(settings.pace) if settings.pace else {}):
+        run["plan"]["options"] = options
+    if plan.shard:
+        run["plan"]["shard"] = cast(document.Shard, asdict(plan.shard))
     return run
 
 
@@ -118,6 +120,10 @@ def _case(record: CaseRecord, plan: Plan, probes: Probes) -> document.Case:
         "warnings": list(dict.fromkeys(warnings)),
         "measurements": [_measurement(record, arm, probes[arm.environment]) for arm in plan.arms],
     }
+    if record.case.hidden_axes:
+        case["hidden_axes"] = record.case.hidden_axes
+    if record.case.kind == "op_bench":
+        case["entry"] = record.case.workload.entry
     work = [arm.inspection["work"] for arm in record.arms.values() if arm.inspection]
     if work and work[0] and all(each == work[0] for each in work):
         case["work"] = work[0]
@@ -174,6 +180,8 @@ def _compare(
     before, after = record.arms[base.label].inspection, record.arms[arm.label].inspection
     if comparison["status"] != "ok" or before is None or after is None:
         return comparison
+    if explanation := explain(record.arms[base.label].profiles, record.arms[arm.label].profiles):
+        comparison["explanation"] = explanation
     warnings = list(pair_cautions(record.arms[base.label], record.arms[arm.label]))
     shared = record.case.axes.keys() - record.case.workload.params.keys()
     if all(axis in _SAME_WORK_AXES and axis in shared for axis in arm.params):

@@ -70,7 +70,12 @@ def run_cautions(
     if quota < min(most_threads, cores):
         yield f"A CPU quota of {quota:g} cores throttles the cases. Use a cpuset instead."
     others = [each["other_cpu"] for each in rounds if each["other_cpu"] is not None]
-    if others and fmean(others) > _BUSY_SHARE * cores:
+    if shared := sum("other_runs" in each for each in rounds):
+        yield (
+            f"The machine is shared: another torchrig was measuring in {shared} of {len(rounds)} "
+            "rounds, perhaps on the same cores. Ratios allow for that, but times may be too long."
+        )
+    elif others and fmean(others) > _BUSY_SHARE * cores:
         yield (
             f"The machine is shared: other processes kept {fmean(others):.1f} of {cores} cores "
             "busy. Ratios allow for that, but times may be too long."

@@ -1,6 +1,7 @@
 """The live interpreters: a fresh one for each environment in each round."""
 
 import os
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,22 +10,26 @@ from types import TracebackType
 
 from torchrig.environments.building import Built
 from torchrig.environments.presence import no_device
-from torchrig.environments.workers import START_SECONDS, Message, Worker, WorkerLost
+from torchrig.environments.workers import START_SECONDS, Message, Worker, WorkerLost, other_hosts
 from torchrig.errors import BuildError
 
 Crew = dict[str, Worker]
 
 MAX_PADDING = 1 << 16  # bytes; under glibc's mmap threshold, so that it moves the heap
+_ENGINE_SECONDS = 20
 _INTERPRETER_BYTES = 1 << 30  # twice what one takes with torch loaded, to leave room for cases
 
 
 class Fleet:
-    """Owns the sites and every worker in them. `probes` is filled on entry."""
+    """Owns the sites and every worker in them.
 
-    def __init__(self, environments: Sequence[Built], seed: int) -> None:
+    `probes` is filled on entry. One that is not `probing` needs no device, and only inquires.
+    """
+
+    def __init__(self, environments: Sequence[Built], seed: int, probing: bool = True) -> None:
         self.environments = {built.recipe.label: built for built in environments}
         self.probes: dict[str, Message] = {}
-        self._seed = seed
+        self._seed, self._probing = seed, probing
         self._crews: dict[int, Crew] = {}
         self._sites = ExitStack()
         self._files: dict[str, Mapping[str, Path]] = {}
@@ -35,12 +40,12 @@ class Fleet:
             self._open_sites()
             self._probe()
         except BaseException:
-            self._close()
+            self.close()
             raise
         return self
 
     def __exit__(self, _kind: object, _error: object, _trace: TracebackType | None) -> None:
-        self._close()
+        self.close()
 
     @property
     def cores(self) -> int:
@@ -92,9 +97,31 @@ class Fleet:
             worker.end()
 
     def restart(self) -> None:
-        self._close()
+        """An engine that restarts is away for a while."""
+        deadline = time.monotonic() + _ENGINE_SECONDS
         self._supplied.clear()
-        self._open_sites()
+        while True:
+            self.close()
+            try:
+                return self._open_sites()
+            except BuildError:
+                if time.monotonic() >= deadline:
+                    raise
+            time.sleep(1)
+
+    def other_runs(self) -> int:
+        return other_hosts()
+
+    def close(self) -> None:
+        for crew in self._crews.values():
+            for worker in crew.values():
+                worker.release()
+        # The sites go first: a container takes its interpreters with it, however busy they are.
+        try:
+            self._sites.close()
+        finally:
+            for number in list(self._crews):
+                self.dismiss(number)
 
     def _room(self) -> int:
         memory = min(probe["available_memory"] for probe in self.probes.values())
@@ -127,7 +154,7 @@ class Fleet:
             raise BuildError(
                 f"{error}\nAn environment needs Python 3.8 or later, with torch."
             ) from error
-        self.probes = self.inquire("probe")
+        self.probes = self.inquire("probe") if self._probing else {}
         for label, probe in self.probes.items():
             if probe["status"] != "ok":
                 raise no_device(self.environments[label].recipe, probe["reason"])
@@ -136,11 +163,6 @@ class Fleet:
         for built in self.environments.values():
             self._sites.callback(built.site.close)
             built.site.open()
-
-    def _close(self) -> None:
-        with self._sites:
-            for number in list(self._crews):
-                self.dismiss(number)
 
 
 def files_folder(built: Built) -> str:

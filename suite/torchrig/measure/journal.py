@@ -1,13 +1,16 @@
 """The journal: a line for each case and round, written as it ends, from which a run resumes."""
 
+import errno
 import fcntl
 import json
+import os
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TypedDict
 
-from torchrig.errors import InputError, MeasureError
+from torchrig.errors import InputError, MeasureError, is_full
 from torchrig.measure.ledger import Entry, Ledger
+from torchrig.measure.signals import uninterrupted
 from torchrig.results.document import RunRound
 
 VERSION = 1
@@ -30,12 +33,30 @@ def read_header(path: Path) -> Header:
             header: Header = json.loads(stream.readline())
         known = header["journal"] == VERSION and header.keys() == Header.__annotations__.keys()
     except OSError as error:
-        raise InputError(f"There is nothing to resume: {path}: {error.strerror}.") from error
+        raise InputError(
+            f"There is nothing to resume: {path}: {error.strerror}. "
+            "If that run had not begun to measure, leave out --resume."
+        ) from error
     except (ValueError, TypeError, KeyError):
         known = False
     if not known:
         raise InputError(f"{path} is not a journal that this torchrig can resume. Use a new --out.")
     return header
+
+
+def replay(data: bytes, path: Path, ledger: Ledger) -> int:
+    """Enter the whole lines after the header, and return where they end: the last may be torn."""
+    whole, newline, _torn = data.rpartition(b"\n")
+    for number, line in enumerate(whole.split(b"\n")[1:], start=2):
+        try:
+            record = json.loads(line)
+            if "entry" in record:
+                ledger.enter(record["entry"])
+            else:
+                ledger.rounds.append(record["summary"])
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+            raise InputError(f"{path}, line {number}: the journal is damaged.") from error
+    return len(whole + newline)
 
 
 class Journal:
@@ -45,17 +66,18 @@ class Journal:
         self._path, self._ledger = path, ledger
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._stream = path.open("r+b" if resume else "xb", buffering=0)
+            if not resume:
+                _begin(path, header)
+            self._stream = path.open("r+b", buffering=0)
         except OSError as error:
+            if is_full(error):
+                raise
             raise InputError(
                 f"Can't write {path}: {error.strerror}. Choose another --out."
             ) from error
         try:
             fcntl.flock(self._stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if resume:
-                self._replay()
-            else:
-                self._write(header)
+            self._stream.truncate(self._stream.seek(replay(self._stream.read(), path, ledger)))
         except BlockingIOError as error:
             self._stream.close()
             raise InputError(f"Another torchrig is writing {path}.") from error
@@ -70,28 +92,16 @@ class Journal:
         self._stream.close()
 
     def add_entry(self, entry: Entry) -> None:
-        self._write({"entry": entry})
-        self._ledger.enter(entry)
+        with uninterrupted():
+            self._write({"entry": entry})
+            self._ledger.enter(entry)
 
     def add_round(self, summary: RunRound) -> None:
         self._write({"summary": summary})
         self._ledger.rounds.append(summary)
 
-    def _replay(self) -> None:
-        whole, newline, _torn = self._stream.read().rpartition(b"\n")
-        for number, line in enumerate(whole.split(b"\n")[1:], start=2):
-            try:
-                record = json.loads(line)
-                if "entry" in record:
-                    self._ledger.enter(record["entry"])
-                else:
-                    self._ledger.rounds.append(record["summary"])
-            except (ValueError, TypeError, KeyError) as error:
-                raise InputError(f"{self._path}, line {number}: the journal is damaged.") from error
-        self._stream.truncate(self._stream.seek(len(whole + newline)))
-
     def _write(self, record: Any) -> None:
-        data = json.dumps(record, separators=(",", ":")).encode() + b"\n"
+        data = _line(record)
         try:
             while data:
                 data = data[self._stream.write(data) :]
@@ -99,3 +109,19 @@ class Journal:
             raise MeasureError(
                 f"Can't write {self._path}: {error.strerror}. Make room, then add --resume."
             ) from error
+
+
+def _begin(path: Path, header: Header) -> None:
+    """A journal that a kill left without its header could be neither resumed nor begun again."""
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(_line(header))
+        if path.exists():  # another run has begun here while this one was building
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
+        partial.rename(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _line(record: Any) -> bytes:
+    return json.dumps(record, separators=(",", ":")).encode() + b"\n"

@@ -15,6 +15,14 @@ Turns = Literal["block", "round"]
 Reading = dict[str, Any]
 
 
+class Profile(TypedDict):
+    """One pass under the profiler. A row is a name, shapes, and a step's calls and nanoseconds."""
+
+    step_ns: float
+    operators: list[list[Any]]
+    trace: NotRequired[str]
+
+
 class Outcome(TypedDict):
     """One arm's part in one round of a case. `inspection` comes with its first round.
 
@@ -30,6 +38,7 @@ class Outcome(TypedDict):
     readings: NotRequired[list[list[Reading]]]
     costs: NotRequired[dict[str, float]]
     peaks: NotRequired[dict[str, int]]
+    profiles: NotRequired[list[Profile]]
 
 
 class Entry(TypedDict):
@@ -51,6 +60,7 @@ class ArmRecord:
     loaded: set[str] = field(default_factory=set)
     readings: list[list[Reading]] = field(default_factory=list)
     peaks: dict[str, list[int]] = field(default_factory=dict)
+    profiles: list[list[Profile]] = field(default_factory=list)
 
     @property
     def step_ns(self) -> float | None:
@@ -88,6 +98,7 @@ class Ledger:
             if outcome["status"] == "ok":
                 arm.rounds.append(outcome["round"])
                 arm.readings += outcome.get("readings", ())
+                arm.profiles += [outcome["profiles"]] if "profiles" in outcome else []
                 for name, peak in outcome.get("peaks", {}).items():
                     arm.peaks.setdefault(name, []).append(peak)
             else:

@@ -11,7 +11,7 @@ from torchrig.measure.fleet import Crew, Fleet, ask_all
 from torchrig.measure.journal import Journal
 from torchrig.measure.ledger import CaseRecord, Entry, Ledger
 from torchrig.measure.turns import Stage, measure_case
-from torchrig.results.document import State
+from torchrig.results.document import RunRound, State
 
 RETRIES = 2  # of one round, after an interpreter or a container has gone
 
@@ -69,6 +69,7 @@ class Scheduler:
         self._preload(crew, records, loaded)
         previous: list[CaseRecord] = []
         started, others_before = self._clock(), _others_cpu_seconds(crew)
+        other_runs = self._fleet.other_runs()
         for record in Random(f"{settings.seed}/{number}").sample(records, len(records)):
             if (begun := self._clock()) >= self._deadline:
                 break
@@ -83,7 +84,10 @@ class Scheduler:
         other_cpu = None
         if others_before is not None and others_after is not None and seconds > 0:
             other_cpu = round(max(0.0, others_after - others_before) / seconds, 2)
-        self._journal.add_round({"round": number, "seconds": seconds, "other_cpu": other_cpu})
+        summary: RunRound = {"round": number, "seconds": seconds, "other_cpu": other_cpu}
+        if other_runs := max(other_runs, self._fleet.other_runs()):
+            summary["other_runs"] = other_runs
+        self._journal.add_round(summary)
         self._fleet.dismiss(number)
 
     def _preload(

@@ -10,16 +10,10 @@ from typing import cast
 from torchrig.environments.workers import Message
 from torchrig.hashing import fingerprint
 from torchrig.measure.fleet import MAX_PADDING, Crew, Fleet, ask_all, files_folder
-from torchrig.measure.ledger import CaseRecord, Entry, Outcome, Turns
-from torchrig.plan.planning import Arm, Pace, Settings
+from torchrig.measure.ledger import CaseRecord, Entry, Outcome, Profile, Turns
+from torchrig.plan.planning import BLOCKS, FEWEST_BLOCKS, ROUND_NS, Arm, Pace, Settings
 from torchrig.stats.verdicts import FIRST_LOOK
 
-# Doubled after the first look: the cases left are the noisy ones, and starting interpreters
-# costs more than they do.
-BLOCKS = 20
-# Slow steps get fewer blocks, so that an arm's share of a round stays near this.
-ROUND_NS = 400e6
-FEWEST_BLOCKS = 3  # a median must be able to ignore one
 # Under this, a block's first step is left untimed: it refills the caches and wakes the threads.
 LEAD_IN_NS = 5e6
 # So are the steps in this much time after it, which ran up to 20% slower than the steady state.
@@ -28,6 +22,8 @@ _SETTLING_NS = 0.6e6
 _SETTLING_SHARE, _LONGEST_SETTLING_NS = 0.25, 5e6
 # Arms this close in speed get the same number of steps, so that fixed costs weigh the same.
 _ALIKE = 2
+_PROFILES = 3  # in a round; their median ignores the first, in which the profiler starts up
+_PROFILED_STEPS, _PROFILED_NS = 50, 20e6  # the most in one, since each event takes long to read
 
 
 @dataclass(frozen=True)
@@ -72,9 +68,35 @@ class _Visit:
                 a for a in due if self._distorts_memory(a) and self._opened[a.label]["rebuilds"]
             ]
             self._weigh([arm for arm in due if arm not in apart])
+            if self._stage.settings.profiled:
+                self._profile(group)
             self._close(group)
             self._weigh_afresh(apart)
         return self._outcomes
+
+    def _profile(self, arms: Sequence[Arm]) -> None:
+        """After all that is timed or weighed, since the profiler stays loaded."""
+        for remaining in reversed(range(_PROFILES)):
+            for arm in self._shuffled(self._alive(arms)):
+                built, outcome = (
+                    self._stage.fleet.environments[arm.environment],
+                    self._outcomes[arm.label],
+                )
+                step_ns = self._opened[arm.label]["step_ns"]
+                request = {
+                    "op": "profile",
+                    "slot": arm.label,
+                    "target": built.recipe.target,
+                    "scratch": built.site.scratch,
+                    "calls": max(1, min(_PROFILED_STEPS, int(_PROFILED_NS / step_ns))),
+                    "lead_in": max(1, _lead_in(step_ns, math.inf)),
+                    "trace": self._stage.number == 1 and not remaining,
+                }
+                reply = self._stage.crew[arm.environment].ask(request)
+                if reply["status"] == "ok":
+                    outcome.setdefault("profiles", []).append(cast(Profile, reply))
+                else:
+                    self._outcomes[arm.label] = cast(Outcome, reply)
 
     def _close(self, arms: Sequence[Arm]) -> None:
         for arm in arms:

@@ -38,6 +38,12 @@ class Case:
     def definition(self) -> dict[str, Any]:
         return {**self.workload.definition, "allocator": self.allocator}
 
+    @property
+    def hidden_axes(self) -> list[str]:
+        """Those whose names a user has given to parameters of their own."""
+        own = self.workload.params if self.is_own else ()
+        return [name for name in _default_axes(self.kind) if name in own or name not in self.axes]
+
     @cached_property
     def named_params(self) -> dict[str, Value]:
         """Those in the id. An axis at its default is left out, so a new axis changes no id."""

@@ -10,6 +10,12 @@ from torchrig.plan.suites import Suite
 from torchrig.stats.verdicts import Rule, plan_looks
 
 ONE_ARM_ROUNDS = 3  # the fewest that give a usable interval
+# Doubled after the first look: the cases left are the noisy ones, and starting interpreters
+# costs more than they do.
+BLOCKS = 20
+# Slow steps get fewer blocks, so that an arm's share of a round stays near this.
+ROUND_NS = 400e6
+FEWEST_BLOCKS = 3  # a median must be able to ignore one
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Settings:
     """With `single_steps`, a round times that many calls one by one, in place of blocks.
 
     `flags` are those that the environments need, beside their specs, to run a case again.
+    A `profiled` round ends with each arm under the profiler.
     """
 
     seed: int
@@ -46,6 +53,7 @@ class Settings:
     single_steps: int | None = None
     pace: Pace | None = None
     flags: tuple[str, ...] = ()
+    profiled: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,15 @@ class Arm:
 
 
 @dataclass(frozen=True)
+class Shard:
+    """`index` counts from 1. `plan_hash` is equal in all shards of one plan."""
+
+    index: int
+    count: int
+    plan_hash: str
+
+
+@dataclass(frozen=True)
 class Plan:
     suites: tuple[Suite, ...]
     cases: tuple[Case, ...]
@@ -64,6 +81,7 @@ class Plan:
     settings: Settings
     rule: Rule
     notes: tuple[str, ...] = ()
+    shard: Shard | None = None
 
     @property
     def max_rounds(self) -> int:
@@ -86,11 +104,15 @@ def make_plan(
         lacking = {c.workload.name for s in suites for c in s.cases if not c.has(across.axis)}
         if lacking:
             notes.append(f"Left out, for lack of '{across.axis}': {', '.join(sorted(lacking))}.")
+    rule = rule_for(len(cases), arms, settings)
+    return Plan(tuple(suites), tuple(cases), tuple(arms), settings, rule, tuple(notes))
+
+
+def rule_for(cases: int, arms: Sequence[Arm], settings: Settings) -> Rule:
     candidates = sum(arm.baseline is not None for arm in arms)
     rounds = settings.rounds or (None if candidates else ONE_ARM_ROUNDS)
     looks = plan_looks(rounds, open_ended=settings.budget is not None)
-    rule = Rule(settings.margin, max(1, candidates * len(cases)), looks)
-    return Plan(tuple(suites), tuple(cases), tuple(arms), settings, rule, tuple(notes))
+    return Rule(settings.margin, max(1, candidates * cases), looks)
 
 
 def _arms(environments: Sequence[str], across: Across | None) -> list[Arm]:

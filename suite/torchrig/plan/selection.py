@@ -1,6 +1,6 @@
 """Which cases of some suites the selection flags leave."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
@@ -9,6 +9,8 @@ from torchrig.plan.cases import Case, Value, default_case
 from torchrig.plan.keywords import matcher, words_in
 from torchrig.plan.suites import MAX_CASES, Suite
 from torchrig.yamlfiles import read_scalar
+
+_NAMED = 12
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,33 @@ def select(suites: Sequence[Suite], selection: Selection, across: str | None = N
             for case_id in selection.ids
             for case in _exact(case_id, by_id) or _spelt_out(case_id, by_id, selection, across)
         )
-    if selection.keywords is None:
-        return list(by_id.values())
-    matches = matcher(selection.keywords)
-    if kept := [case for case in by_id.values() if matches(case.id)]:
+    workloads = {name: case.workload.name for name, case in by_id.items()}
+    return [by_id[name] for name in matching(selection.keywords, workloads)]
+
+
+def select_one(suites: Sequence[Suite], selection: Selection) -> Case:
+    """A whole id after -k means that case, although longer ids may contain it."""
+    if any(case.id == selection.keywords for suite in suites for case in suite.cases):
+        selection = replace(selection, keywords=None, ids=(str(selection.keywords),))
+    cases = {case.id: case for case in select(suites, selection)}
+    return cases[only(list(cases))]
+
+
+def matching(keywords: str | None, workloads: Mapping[str, str]) -> list[str]:
+    """Of the ids in `workloads`, which has each one's workload."""
+    if keywords is None:
+        return list(workloads)
+    if kept := list(filter(matcher(keywords), workloads)):
         return kept
-    names = {case.workload.name for case in by_id.values()}
-    nearest = get_close_matches(words_in(selection.keywords)[0], names, n=1, cutoff=0)[0]
-    raise InputError(f"-k '{selection.keywords}' matches no case. The nearest is '{nearest}'.")
+    nearest = get_close_matches(words_in(keywords)[0], set(workloads.values()), n=1, cutoff=0)[0]
+    raise InputError(f"-k '{keywords}' matches no case. The nearest is {nearest!r}.")
+
+
+def only(ids: Sequence[str]) -> str:
+    if len(ids) > 1:
+        named = "".join(f"\n  {name!r}" for name in ids[:_NAMED]) + "\n  ..." * (len(ids) > _NAMED)
+        raise InputError(f"This takes one case, and {len(ids):,} match. Give -k one id:{named}")
+    return ids[0]
 
 
 def values_in(case_id: str) -> dict[str, Value]:

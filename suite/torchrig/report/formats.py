@@ -35,7 +35,7 @@ def show(result: Result, format: str) -> None:
         colour = (
             out.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         )
-        out.write(_encodable(_renderer(format).render(result, colour), out.encoding or "utf-8"))
+        out.write(encodable(_renderer(format).render(result, colour), out.encoding or "utf-8"))
     elif hasattr(out, "buffer"):
         out.flush()
         out.buffer.write(render(result, format).encode())
@@ -48,7 +48,7 @@ def _renderer(format: str) -> ModuleType:
     return import_module(f"torchrig.report.{_MODULES.get(format, format)}")
 
 
-def _encodable(text: str, encoding: str) -> str:
+def encodable(text: str, encoding: str) -> str:
     lacking = {
         ord(mark): plain for mark, plain in _PLAIN.items() if not mark.encode(encoding, "ignore")
     }

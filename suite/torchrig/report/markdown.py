@@ -1,12 +1,13 @@
 """The Markdown report, which fits a pull-request comment."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from torchrig.report import notes
 from torchrig.report.differences import Difference, differences
+from torchrig.report.explanations import explanation_tables
 from torchrig.report.figures import ratio
 from torchrig.report.findings import MARKS, find
+from torchrig.report.markup import block, code, grid, prose
 from torchrig.report.outline import Listing, Table, outline, trend_tables
 from torchrig.report.summary import Group, summarise
 from torchrig.results.document import Result
@@ -20,19 +21,16 @@ _SUBJECTS = 4
 _FOLDED = ("same", "unsupported")
 _CUT = "_Cut to fit a comment. The HTML and CSV reports have everything._"
 
-# Words that no renderer turns into markup, a link, a mention or an emoji.
-_INERT = re.compile(r"(?!.*(?:www\.|GH-|:\S|^\d+[.)] ))[^\W_](?:[^\W_]|[ .,;:%()/'=×–+-])*", re.I)
-
 
 def render(result: Result) -> str:
     groups = summarise(find(result))
     opening = [*_summary(groups), *(f"> **Note:** {_note(n)}" for n in notes.alerts(result))]
     history, warnings, differing = trends(result), notes.warnings(result), differences(result)
-    closing = f"<sub>{' · '.join(map(_prose, notes.circumstances(result)))}</sub>"
+    closing = f"<sub>{' · '.join(map(prose, notes.circumstances(result)))}</sub>"
     for limit in _ROW_LIMITS:
-        blocks = [*opening, *_details(groups, limit)]
+        blocks = [*opening, *_details(groups, limit), *operator_tables(result)]
         for table in trend_tables(history, limit):
-            blocks.append(_folded("Trend", f"{_prose(table.subject)}\n\n{_table(table)}"))
+            blocks.append(_folded("Trend", f"{prose(table.subject)}\n\n{_table(table)}"))
         if warnings:
             items = [f"- {_note(note)}" for note in warnings[:limit]]
             blocks += ["**Warnings**", "\n".join(items) + _left_out(len(warnings) - limit)]
@@ -44,38 +42,19 @@ def render(result: Result) -> str:
     return _cut(blocks)
 
 
+def operator_tables(result: Result) -> list[str]:
+    return [f"{prose(each.subject)}\n\n{_table(each)}" for each in explanation_tables(result)]
+
+
 def _cut(blocks: Iterable[str]) -> str:
     """Whole blocks only, so that no table or fence is left open."""
     kept, room = [], MOST_BYTES - len(_CUT) - 1
-    for block in blocks:
-        room -= len(block.encode()) + 2
+    for each in blocks:
+        room -= len(each.encode()) + 2
         if room < 0:
             break
-        kept.append(block)
+        kept.append(each)
     return "\n\n".join([*kept, _CUT]) + "\n"
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    """A code span is the one place where GitHub leaves @names, #numbers and addresses alone."""
-    if not text:
-        return ""
-    pad = " " if text.strip() and (text[0] in "` " or text[-1] in "` ") else ""
-    fence = _fence(text, 1)
-    return f"{fence}{pad}{text}{pad}{fence}"
-
-
-def _prose(text: str) -> str:
-    return text if _INERT.fullmatch(text) else _code(text)
-
-
-def _grid(columns: Sequence[str], alignment: str, rows: Iterable[Sequence[str]]) -> str:
-    rule = ["--:" if side == "r" else ":--" for side in alignment]
-    lines = (" | ".join(c.replace("|", r"\|") for c in row) for row in (columns, rule, *rows))
-    return "\n".join(f"| {line} |" for line in lines)
 
 
 def _folded(summary: str, body: str) -> str:
@@ -88,7 +67,7 @@ def _left_out(count: int) -> str:
 
 def _title(group: Group) -> str:
     arms = [group.arm] if group.baseline is None else [group.arm, group.baseline]
-    return " against ".join(_code(visible(arm)) for arm in arms)
+    return " against ".join(code(visible(arm)) for arm in arms)
 
 
 def _summary(groups: Sequence[Group]) -> Iterator[str]:
@@ -100,7 +79,7 @@ def _summary(groups: Sequence[Group]) -> Iterator[str]:
         yield " · ".join(counts)
         for mean in group.means:
             figure = f"**{ratio(mean.ratio, 3)}** {mean.scope}"
-            yield f"Geometric mean of {_prose(mean.kind.name)}: {figure}."
+            yield f"Geometric mean of {prose(mean.kind.name)}: {figure}."
 
 
 def _details(groups: Sequence[Group], limit: int) -> Iterator[str]:
@@ -112,46 +91,45 @@ def _details(groups: Sequence[Group], limit: int) -> Iterator[str]:
             if isinstance(part, Listing):
                 body = _listing(part)
             else:
-                body = f"{_prose(part.subject)}\n\n{_table(part)}".lstrip()
+                body = f"{prose(part.subject)}\n\n{_table(part)}".lstrip()
             yield _folded(heading, body) if part.outcome in _FOLDED else f"**{heading}**\n\n{body}"
 
 
 def _table(table: Table) -> str:
     remarks = any(row.remark for row in table.rows)
     rows = (
-        [_code(row.case), *map(_prose, row.cells), *[_prose(row.remark)] * remarks]
+        [code(row.case), *map(prose, row.cells), *[prose(row.remark)] * remarks]
         for row in table.rows
     )
-    columns = ["case", *table.columns, *["remark"] * remarks]
+    columns = [table.heading, *table.columns, *["remark"] * remarks]
     alignment = "l" + "r" * len(table.columns) + "l" * remarks
     footnote = f"\n\n\\{table.footnote}" if table.footnote else ""
-    return _grid(columns, alignment, rows) + footnote + _left_out(table.left_out)
+    return grid(columns, alignment, rows) + footnote + _left_out(table.left_out)
 
 
 def _listing(listing: Listing) -> str:
     items = []
     for entry in listing.entries:
         cases = ", ".join(
-            _code(case) + f" ({_prose(figure)})" * bool(figure) for case, figure in entry.cases
+            code(case) + f" ({prose(figure)})" * bool(figure) for case, figure in entry.cases
         )
         more = f" and {entry.more_cases:,} more" if entry.more_cases else ""
-        reason = f": {_prose(entry.reason[0])}" if entry.reason else ""
-        items.append(f"- {cases}{more} — {_prose(entry.what)}{reason}")
+        reason = f": {prose(entry.reason[0])}" if entry.reason else ""
+        items.append(f"- {cases}{more} — {prose(entry.what)}{reason}")
         if lines := entry.traceback or entry.reason[1:]:
-            fence = _fence("\n".join(lines), 3)
-            items += [f"  {line}".rstrip() for line in (f"{fence}text", *lines, fence)]
+            items += [f"  {line}".rstrip() for line in block(lines, "text").split("\n")]
     return "\n".join(items) + _left_out(listing.left_out)
 
 
 def _note(note: notes.Note) -> str:
     subjects, rest = note.named(_SUBJECTS)
-    about = f" ({', '.join(map(_code, subjects))}{rest})" if subjects else ""
-    return _prose(note.text) + about
+    about = f" ({', '.join(map(code, subjects))}{rest})" if subjects else ""
+    return prose(note.text) + about
 
 
 def _differences(result: Result, found: Sequence[Difference], limit: int) -> str:
-    labels = [_code(visible(each["label"])) for each in result["environments"]]
-    rows = ([each.kind, _code(each.name), *map(_code, each.values)] for each in found[:limit])
-    grid = _grid(["kind", "name", *labels], "l" * (2 + len(labels)), rows)
+    labels = [code(visible(each["label"])) for each in result["environments"]]
+    rows = ([each.kind, code(each.name), *map(code, each.values)] for each in found[:limit])
+    table = grid(["kind", "name", *labels], "l" * (2 + len(labels)), rows)
     rest = f"\n\n… and {len(found) - limit:,} more in the HTML report." * (len(found) > limit)
-    return _folded("What differs between the environments", grid + rest)
+    return _folded("What differs between the environments", table + rest)

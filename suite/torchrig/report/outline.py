@@ -35,6 +35,7 @@ class Table:
     rows: list[Row]
     left_out: int
     footnote: str = ""
+    heading: str = "case"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from torchrig import __version__
 from torchrig.report import figures, notes
 from torchrig.report.differences import differences, hardware_by_environment
+from torchrig.report.explanations import explanation_tables
 from torchrig.report.findings import CHANGES, MARKS, Finding, find
 from torchrig.report.page_data import DECIMALS, page_data, remark
 from torchrig.report.summary import Group, Kind, summarise, tally
@@ -53,6 +54,7 @@ def render(result: Result) -> str:
         places={case["id"]: index for index, case in enumerate(result["cases"])},
         has_ratios=any(each.ratio for each in findings),
         charts={name for name, found in data["charts"].items() if found},
+        explanations=explanation_tables(result),
         circumstances=notes.circumstances(result),
         alerts=notes.alerts(result),
         warnings=notes.warnings(result),

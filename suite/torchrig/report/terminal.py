@@ -7,6 +7,7 @@ from rich.cells import cell_len, chop_cells
 
 from torchrig.report import notes
 from torchrig.report.differences import differences
+from torchrig.report.explanations import explanation_tables
 from torchrig.report.figures import ratio
 from torchrig.report.findings import MARKS, find
 from torchrig.report.outline import Listing, Table, outline, trend_tables
@@ -51,6 +52,7 @@ def render(result: Result, colour: bool = False) -> str:
         parts = outline(group, limit, quiet_limit)
         widths = _widths(part for part in parts if isinstance(part, Table))
         blocks += [_table(p, widths) if isinstance(p, Table) else _listing(p) for p in parts]
+    blocks += [_table(table, _widths([table])) for table in explanation_tables(result)]
     if tables := trend_tables(trends(result), _QUIET_ROWS):
         blocks += [_rule("trends"), *(_table(table, _widths(tables)) for table in tables)]
     blocks += [_warnings(result), _differences(result)]

@@ -151,6 +151,6 @@ def reanalyse(result: Result, margin: float) -> Result:
         sides = measured[case, old["baseline"]], measured[case, old["candidate"]]
         time = compare(case, *sides, rule)
         anew = {each["metric"]: each for each in (time, *compare_memory(time, *sides, rule))}
-        return {**anew.get(old["metric"], old), "outputs": old["outputs"]}
+        return {**old, **anew.get(old["metric"], old), "outputs": old["outputs"]}
 
     return {**result, "runs": runs, "comparisons": [again(c) for c in result["comparisons"]]}

@@ -55,6 +55,7 @@ class RunRound(TypedDict):
     round: int
     seconds: float
     other_cpu: float | None
+    other_runs: NotRequired[int]
 
 
 class Run(TypedDict):
@@ -100,6 +101,7 @@ class Environment(TypedDict):
     lock: NotRequired[str]
     image: NotRequired[Image]
     artifacts: NotRequired[list[Artifact]]
+    files: NotRequired[Artifact]
     settings: NotRequired[dict[str, Any]]
 
 
@@ -159,6 +161,8 @@ class Case(TypedDict):
     label: NotRequired[str]
     sub_label: NotRequired[str]
     description: NotRequired[str]
+    hidden_axes: NotRequired[list[str]]
+    entry: NotRequired[dict[str, Any]]
     work: NotRequired[dict[str, float]]
     warnings: list[str]
     measurements: list[Measurement]
@@ -167,6 +171,35 @@ class Case(TypedDict):
 class Bounds(TypedDict):
     change: list[float]
     equivalence: list[float]
+
+
+class Part(TypedDict):
+    baseline: float
+    candidate: float
+    low: float | None
+    high: float | None
+    share: float | None
+
+
+class ShapeUse(TypedDict):
+    inputs: str
+    baseline: float
+    candidate: float
+    calls: list[float]
+
+
+class Operator(Part):
+    name: str
+    calls: list[float]
+    shapes: list[ShapeUse]
+
+
+class Explanation(TypedDict):
+    rounds: int
+    step: Part
+    inside: Part
+    outside: Part
+    operators: list[Operator]
 
 
 class Comparison(TypedDict):
@@ -187,6 +220,7 @@ class Comparison(TypedDict):
     bounds: Bounds | None
     rounds_needed: int | None
     outputs: Agreement | None
+    explanation: NotRequired[Explanation]
 
 
 class Result(TypedDict):

@@ -4,11 +4,11 @@ import gzip
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, cast
 
-from torchrig.errors import InputError
+from torchrig.errors import InputError, MeasureError
 from torchrig.results.consistency import first_inconsistency, wild_number
 from torchrig.results.decoding import json_values, read_text
 from torchrig.results.document import FORMAT, FORMAT_VERSION, Result
@@ -55,13 +55,24 @@ def read_result(path: Path) -> Result:
 
 
 def write_result(result: Result, path: Path) -> None:
-    """Write through a temporary name, so that `path` is whole or absent."""
     violation = first_violation(result, "result")
     assert violation is None, violation
+    write_whole(json.dumps(result, separators=(",", ":"), allow_nan=False) + "\n", path)
+
+
+def write_whole(text: str, path: Path) -> None:
+    """Through a temporary name, so that a kill or a full disk leaves `path` as it was."""
     partial = path.with_name(path.name + ".partial")
-    text = json.dumps(result, separators=(",", ":"), allow_nan=False) + "\n"
-    partial.write_bytes(_encoded(text, path))
-    partial.replace(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(_encoded(text, path))
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise MeasureError(
+            f"Can't write {path}: {error.strerror}. Make room, then add --resume."
+        ) from error
 
 
 def holds_result(path: Path) -> bool:

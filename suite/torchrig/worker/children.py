@@ -16,6 +16,7 @@ from torchrig.worker import machine, wire
 _OUTPUT_KEPT = 4000  # bytes from the end of what a child printed, shown if it dies
 # A dead child's pipe stays open while its own children live, so look at it now and then.
 _POLL_SECONDS = 0.5
+_JOB_ENDING_SECONDS = 1
 _SPAWNED = (
     "import sys; sys.path[0] = sys.argv[1]; import torchrig.worker.machine;"
     "from torchrig.worker.session import serve; serve(*map(int, sys.argv[2:]))"
@@ -97,6 +98,9 @@ class Child:
             reason = f"ended by signal {number} ({signal.strsignal(number)})"
             if number == signal.SIGKILL and machine.oom_kills() > self._oom_kills:
                 status, reason = "out_of_memory", "killed by the kernel for lack of memory"
+            elif number in (signal.SIGTERM, signal.SIGKILL):
+                # If a whole job is being ended, our turn is next, and the case is not at fault.
+                time.sleep(_JOB_ENDING_SECONDS)
         printed = self._printed.decode(errors="replace")
         return {"status": status, "reason": reason, "traceback": printed}
 
@@ -113,6 +117,18 @@ class Child:
             pid, status = os.waitpid(self._pid, flags)
             if pid and not os.WIFSTOPPED(status):
                 self._exit = status
+
+
+def end_orphans() -> None:
+    """End what cases started outside their process groups. Only while no case is open."""
+    with suppress(ChildProcessError):
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                if not (orphans := machine.children()):
+                    return
+                for pid in orphans:
+                    os.kill(pid, signal.SIGKILL)
+                os.waitpid(-1, 0)
 
 
 def _start(requests: int, replies: int, output: int, spawn: bool) -> int:

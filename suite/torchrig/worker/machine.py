@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import os
 import platform
@@ -12,13 +13,16 @@ from typing import Any
 
 _CPUS = "/sys/devices/system/cpu"
 _CGROUP = "/sys/fs/cgroup"
+_PR_SET_CHILD_SUBREAPER = 36
 # Read on import, ahead of torch: under OMP_PROC_BIND, loading OpenMP narrows it to one core.
 USABLE = sorted(os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count() or 1))
+# A cluster need not bind a job to the cores that it grants.
+del USABLE[int(os.environ.get("SLURM_CPUS_ON_NODE") or len(USABLE)) :]
 
 
 def _read(path: str) -> str:
     try:
-        return Path(path).read_text().strip()
+        return Path(path).read_text(errors="replace").strip()
     except OSError:
         return ""
 
@@ -47,6 +51,7 @@ def hardware() -> dict[str, Any]:
         "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
         "os": f"{platform.system()} {platform.release()}",
         "machine": platform.machine(),
+        "node": os.environ.get("SLURMD_NODENAME"),
         "governor": _read(f"{_CPUS}/cpu{usable[0]}/cpufreq/scaling_governor"),
         "cpu_quota": _cpu_quota(),
         "memory_limit_bytes": _memory_limit(),
@@ -83,6 +88,21 @@ def _memory_limit() -> int | None:
     ]
     # cgroup v1 writes "no limit" as a number near 2**63.
     return min((int(each) for each in limits if each.isdigit() and int(each) < 2**60), default=None)
+
+
+def adopt_orphans() -> None:
+    """Become the parent of any descendant that loses its own."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def children() -> list[int]:
+    ours = [str(os.getpid())]
+    return [
+        int(path.name)
+        for path in Path("/proc").glob("[0-9]*")
+        if _read(f"{path}/stat").rpartition(")")[2].split()[1:2] == ours
+    ]
 
 
 def oom_kills() -> int:

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO
 
 from torchrig.worker import machine, wire
-from torchrig.worker.children import Child, HostGone
+from torchrig.worker.children import Child, HostGone, end_orphans
 
 
 def main(start: wire.Message) -> None:
@@ -27,6 +27,7 @@ def main(start: wire.Message) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    machine.adopt_orphans()
     server = Server(requests, start["spawn"])
     padding = bytearray(start["padding"])  # noqa: F841  (held, to shift the heap)
     try:
@@ -82,6 +83,8 @@ class Server:
             return {"status": "ok"}
         if operation == "close":
             self._children.pop(request["slot"]).end()
+            if not self._children:
+                end_orphans()
             return {"status": "ok"}
         if operation in ("open", "probe", "classifiers", "tests", "workloads"):
             child = Child(self._requests, request["timeout"], self._spawn)
@@ -91,3 +94,4 @@ class Server:
     def close(self) -> None:
         for child in self._children.values():
             child.end()
+        end_orphans()

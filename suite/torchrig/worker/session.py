@@ -15,7 +15,7 @@ from typing import Any, Callable
 
 import torch
 
-from torchrig.worker import conditions, digests, probe, wire
+from torchrig.worker import conditions, digests, probe, profiling, wire
 from torchrig.worker.devices import DEVICES
 from torchrig.worker.instances import Team
 from torchrig.worker.memory import Scales
@@ -52,6 +52,7 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
             "block": session.block,
             "weigh": session.weigh,
             "release": session.release,
+            "profile": session.profile if isinstance(session, Session) else _unprofiled,
             "probe": probe.describe,
             "classifiers": lambda _: {"addresses": cnns.weights_addresses()},
             "tests": _list_tests,
@@ -180,9 +181,17 @@ class Session:
                 seen["latency_ns"] = self._device.latency(elapsed)
         return {"ns": elapsed, "page_faults": faults, "readings": [seen] if seen else []}
 
+    def profile(self, request: wire.Message) -> wire.Message:
+        self._threads.pin(self._device.rank)
+        return profiling.profile(self._step.call, self._device.synchronize, request)
+
     def release(self, _request: wire.Message) -> wire.Message:
         self._device.release()
         return {}
+
+
+def _unprofiled(_request: wire.Message) -> wire.Message:
+    raise Unsupported("several instances can't be profiled")
 
 
 def _list_tests(request: wire.Message) -> wire.Message:

@@ -1,8 +1,7 @@
 """A rough cost for a plan, before anything is built."""
 
-from torchrig.measure.turns import BLOCKS, FEWEST_BLOCKS, ROUND_NS
 from torchrig.plan.cases import Case
-from torchrig.plan.planning import Plan
+from torchrig.plan.planning import BLOCKS, FEWEST_BLOCKS, ROUND_NS, Plan
 
 # Seconds on a 2-core virtual machine, from the rounds of the quick suite.
 _INTERPRETERS = 2.5
@@ -21,6 +20,13 @@ def round_seconds(case: Case, single_steps: int | None = None) -> float:
         blocks = single_steps * step
     building = _MODEL_BUILD * (case.kind == "model") + _COMPILED_OPEN * _compiles(case)
     return _SHORT_CASE + building + 2 * step + blocks
+
+
+def case_seconds(plan: Plan, case: Case) -> float:
+    """What a case costs in all its arms, if it leaves at the first look."""
+    sides = [case.with_values(arm.params) for arm in plan.arms]
+    each = sum(round_seconds(side, plan.settings.single_steps) for side in sides)
+    return _COMPILE * sum(map(_compiles, sides)) + each * plan.rule.looks[0].rounds
 
 
 def estimate(plan: Plan) -> list[tuple[int, float]]:

@@ -1,0 +1,70 @@
+"""The source of some of the workloads' functions and of all that they use, to stand alone."""
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+
+from torchrig.bundled import PACKAGE
+
+_OURS = "torchrig."
+
+
+class Excerpts:
+    """It reads the worker's code as text, since that imports torch."""
+
+    def __init__(self) -> None:
+        self.imports: set[str] = set()
+        self.definitions: list[str] = []
+        self._taken: set[tuple[str, str]] = set()
+
+    def take(self, module: str, name: str) -> None:
+        """`module` is a dotted name under torchrig. What a name uses comes before it."""
+        node = _top_level(module).get(name)
+        if node is None or (module, name) in self._taken:
+            return
+        self._taken.add((module, name))
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith(_OURS):
+            self.take(str(node.module).removeprefix(_OURS), name)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            self.imports.add(ast.unparse(node))
+        else:
+            for used in ast.walk(node):
+                if isinstance(used, ast.Name):
+                    self.take(module, used.id)
+            if (text := ast.unparse(node)) not in self.definitions:
+                self.definitions.append(text)
+
+
+def home_of(function: str, package: str) -> str | None:
+    """The module of `package` that defines a function."""
+    for path in sorted(PACKAGE.joinpath(*package.split(".")).glob("[a-z]*.py")):
+        if isinstance(_top_level(f"{package}.{path.stem}").get(function), ast.FunctionDef):
+            return f"{package}.{path.stem}"
+    return None
+
+
+@cache
+def _top_level(module: str) -> dict[str, ast.stmt]:
+    tree = ast.parse(PACKAGE.joinpath(*module.split(".")).with_suffix(".py").read_text("utf-8"))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+            node.body = node.body[1:] or [ast.Pass()]
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+            for argument in (*node.args.args, *filter(None, [node.args.vararg, node.args.kwarg])):
+                argument.annotation = None
+    return {name: each for node in tree.body for name, each in _bound(node)}
+
+
+def _bound(node: ast.stmt) -> Iterator[tuple[str, ast.stmt]]:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        yield node.name, node
+    elif isinstance(node, ast.Import):
+        yield from ((each.asname or each.name, ast.Import([each])) for each in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        for each in node.names:
+            yield each.asname or each.name, ast.ImportFrom(node.module, [each], 0)
+    elif isinstance(node, ast.Assign):
+        names = (each for target in node.targets for each in ast.walk(target))
+        yield from ((each.id, node) for each in names if isinstance(each, ast.Name))

@@ -1,0 +1,76 @@
+"""A bisection's runs. Each has a folder of its own, so one that has ended is never repeated."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+from torchrig.environments.recipes import Recipe
+from torchrig.errors import BuildError, InputError
+from torchrig.investigate.bisection import Link, UnusableError
+from torchrig.investigate.shelf import OverBudgetError, Shelf
+from torchrig.measure.running import JOURNAL, RESULT, Ending
+from torchrig.plan.planning import Arm, Plan, Settings, rule_for
+from torchrig.plan.suites import Suite
+from torchrig.results.document import Result
+from torchrig.results.files import read_result
+from torchrig.stats.verdicts import plan_looks
+
+_MOST_ROUNDS = 80  # without --budget or --rounds; a change that needs more sits on the margin
+
+# Runs a plan into a folder, and resumes if told to.
+Execute = Callable[[Plan, Sequence[Recipe], Path, bool], Ending]
+
+
+@dataclass(frozen=True)
+class Probes:
+    """`suites` hold the one case."""
+
+    suites: tuple[Suite, ...]
+    recipes: Sequence[Recipe]
+    settings: Settings
+    out: Path
+    shelf: Shelf
+    execute: Execute
+    say: Callable[[str], None]
+
+    def folder(self, *places: int) -> Path:
+        return self.out / f"probe-{'-'.join(map(str, places))}"
+
+    def __call__(self, places: Sequence[int], margin: float) -> list[Link]:
+        recipes, folder = [self.recipes[place] for place in places], self.folder(*places)
+        result = read_result(folder / RESULT) if (folder / RESULT).exists() else None
+        if result is None or result["runs"][0]["state"] != "complete":
+            self.say(f"Comparing {', '.join(recipe.label for recipe in recipes)}.")
+            result = self._measure(self._plan(recipes, margin), recipes, folder)
+        return [
+            [each for each in result["comparisons"] if each["candidate"] == recipe.label]
+            for recipe in recipes[1:]
+        ]
+
+    def _plan(self, recipes: Sequence[Recipe], margin: float) -> Plan:
+        """Each arm is the baseline of the next."""
+        labels = [None, *(recipe.label for recipe in recipes)]
+        arms = tuple(Arm(str(label), str(label), {}, before) for before, label in pairwise(labels))
+        settings = replace(self.settings, margin=margin)
+        rule = rule_for(1, arms, settings)
+        if settings.rounds is None and settings.budget is None:
+            looks = tuple(x for x in plan_looks(open_ended=True) if x.rounds <= _MOST_ROUNDS)
+            rule = replace(rule, looks=looks)
+        cases = tuple(case for suite in self.suites for case in suite.cases)
+        return Plan(self.suites, cases, arms, settings, rule)
+
+    def _measure(self, plan: Plan, recipes: Sequence[Recipe], folder: Path) -> Result:
+        ends = recipes[0], recipes[-1]
+        self.shelf.stock(ends)
+        resume = (folder / JOURNAL).exists()
+        try:
+            self.shelf.stock(recipes)
+            ending = self.execute(plan, recipes, folder, resume)
+        except (BuildError, InputError) as error:
+            if len(recipes) == len(ends) or resume or isinstance(error, OverBudgetError):
+                raise
+            raise UnusableError(" ".join(str(error).split())) from error
+        if ending.error:
+            raise ending.error
+        return ending.result

@@ -1,0 +1,99 @@
+"""The environments of a result, as recipes again."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torchrig.environments.options import FOLDERS, OPTIONS, Options, honours, resolve_options
+from torchrig.environments.recipes import Recipe, resolve
+from torchrig.environments.secrets import HIDDEN
+from torchrig.environments.specs import parse_spec
+from torchrig.environments.targets import TARGETS
+from torchrig.environments.wheels import PLACEHOLDER
+from torchrig.errors import InputError, unknown
+from torchrig.plan.planning import Arm
+from torchrig.results.document import Environment, Result
+
+# A requirements file can also name indexes, addresses and other files. A lock of ours never does.
+_PIN = re.compile(
+    rf"(?P<name>[A-Za-z0-9][\w.-]*)(?:\[[\w.,-]+\])?"
+    rf"(?:==(?P<version>[\w.+!-]+)| @ {re.escape(PLACEHOLDER)}/[0-9a-f]{{64}}/[\w.+!%-]+\.whl)"
+    r"(?: ;(?: (?!-)[\w.'\"<>=!~()*-]+)+)?(?: --hash=sha256:[0-9a-f]{64})+",
+    re.ASCII,
+)
+
+
+def environments_of(result: Result, arms: Sequence[Arm]) -> list[Environment]:
+    by_label = {each["label"]: each for each in result["environments"]}
+    return [by_label[label] for label in dict.fromkeys(arm.environment for arm in arms)]
+
+
+def pins(environment: Environment) -> list[str]:
+    """What its lock installs, as `name version`."""
+    found = []
+    for line in environment.get("lock", "").replace("\\\n", " ").split("\n"):
+        pin = _PIN.fullmatch(" ".join(filter(None, line.split(" "))))
+        if pin:
+            found.append(f"{pin['name']}=={pin['version']}" if pin["version"] else pin["name"])
+        elif line.strip(" ") and not re.fullmatch(r" *#[ -~]*", line):
+            raise InputError(
+                f"The lock of {environment['label']!r} has a line that is not a package "
+                f"with its hashes: {line[:80]!r}."
+            )
+    return found
+
+
+def variables(environment: Environment) -> dict[str, str]:
+    """A secret is not in the result, and comes from this shell if it is set there."""
+    found = {
+        name: os.environ.get(name) if value == HIDDEN else value
+        for name, value in environment["variables"].items()
+    }
+    if "gpus" in environment.get("settings", {}):  # which then sets it
+        found.pop("CUDA_VISIBLE_DEVICES", None)
+    for name, value in found.items():
+        if not re.fullmatch(r"[^=\0]+", name) or "\0" in (value or ""):
+            raise InputError(f"{name!r} of {environment['label']!r} can't be a variable.")
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def index_of(environment: Environment) -> str | None:
+    return parse_spec(spec).keys.get("index") if (spec := environment.get("spec")) else None
+
+
+def recipe_of(environment: Environment, wheels: Sequence[Path], interpreter: str | None) -> Recipe:
+    """`interpreter` is the SPEC of one that is used as it is, where there is no lock."""
+    label, target = environment["label"], environment.get("target", "cpu")
+    if target not in TARGETS:
+        raise unknown("target", target, TARGETS)
+    if interpreter:
+        (recipe,) = resolve([interpreter], (), {})
+    else:
+        python = re.match(r"3\.\d+", environment.get("python", ""), re.ASCII)
+        if python is None:
+            raise InputError(f"The result does not say which Python {label!r} had.")
+        recipe = Recipe(
+            label,
+            environment.get("spec", ""),
+            python=python[0],
+            local_packages=tuple(wheels),
+            index=index_of(environment),
+            pins=environment["lock"],
+        )
+    options = _options(target, environment.get("settings", {}))
+    return replace(
+        recipe, label=label, target=target, variables=variables(environment), options=options
+    )
+
+
+def _options(target: str, settings: Mapping[str, Any]) -> Options:
+    """Without those that name a folder to write to."""
+    given = {
+        name: ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in settings.items()
+        if name in OPTIONS and name not in FOLDERS and honours(target, name)
+    }
+    return resolve_options(target, given)
