@@ -133,6 +133,20 @@ def core_coverage(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def kills(session: nox.Session) -> None:
+    """Stop runs at random moments, and see that they leave nothing and resume whole."""
+    session.install("--editable", ".")
+    session.run("python", "benchmarks/kills.py", *session.posargs)
+
+
+@nox.session(default=False)
+def shards(session: nox.Session) -> None:
+    """Measure every case once, and simulate dividing them among shards."""
+    session.install("--editable", ".")
+    session.run("python", "benchmarks/shards.py", *session.posargs)
+
+
+@nox.session(default=False)
 def peers(session: nox.Session) -> None:
     """Compare torchrig with Timer, asv and pyperf on the same cases."""
     session.install("--editable", ".")

@@ -35,6 +35,14 @@ from rig import torchrig
         ("list cases --across mode=eager,bogus", "Unknown mode"),
         ("run -e cpu,with=~nobody-here/package", "no package at"),
         pytest.param("run " + "x" * 300, "Unknown suite", id="long name"),
+        ("run --shard 3/2", "is not a shard"),
+        ("timeit 0 --shard 1/2", "2 shards need as many cases"),
+        ("run --shard 1/2 --slurm shards=2", "can't be used together"),
+        ("run --slurm shards=2 --runtime docker", "nodes have no Docker"),
+        ("bisect 0 --good 2.5.1", "needs --good and --bad"),
+        ("bisect --good 2.5.1 --bad 2.6.0", "needs a case"),
+        ("bisect --good 2.5.1 --bad 2.6.0 -k sinh --runtime venv", "This takes one case"),
+        ("reproduce absent.json", "Can't read absent.json"),
         ("timeit x@@y", "not valid Python"),
     ],
 )
@@ -46,6 +54,31 @@ def test_it_names_the_cause(here, arguments, message):
     assert "Traceback" not in done.err
     assert not (here / "cache" / "venvs").exists()
     assert not (here / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("#" * 10**8, "larger than the limit"),
+        ("cases: " + "[" * 10**6, "nested deeper"),
+        (
+            "a0: &a0 [x]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 99}]\n" for n in range(20)),
+            "aliases expand",
+        ),
+        (
+            "cases: [{name: a, stmt: x, params: {p0: &v [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]"
+            + "".join(f", p{n}: *v" for n in range(1, 30))
+            + "}}]",
+            "more cases than the limit",
+        ),
+    ],
+    ids=["size", "nesting", "aliases", "cases"],
+)
+def test_a_suite_past_a_limit_is_refused_within_a_gigabyte(here, text, message):
+    (here / "vast.yaml").write_text(text)
+    capped = ("env", "OPENBLAS_NUM_THREADS=1", "prlimit", f"--as={10**9}")
+    assert message in torchrig("run", "vast.yaml", inside=capped, code=2).err
 
 
 def test_an_existing_result_is_never_overwritten(here):

@@ -33,6 +33,19 @@ def test_a_spec_survives_being_printed(keys, requirements, variables):
     assert parse_spec(str(spec)) == spec
 
 
+@given(
+    st.lists(st.sampled_from([*"=,.:/ \n\0é#", "cpu", "2.13.0", "env.", "with", "label", "wheel"]))
+)
+def test_any_text_is_a_spec_or_is_refused(pieces):
+    try:
+        (recipe,) = recipes("".join(pieces))
+    except InputError as error:
+        refusal = str(error)
+        assert refusal
+    else:
+        assert recipe.label.isprintable()
+
+
 def test_secrets_are_not_printed():
     text = "cpu,index=https://me:pw@index.test/simple?token=t,env.HF_TOKEN=abc"
     assert str(parse_spec(text)) == "cpu,index=https://index.test/simple,env.HF_TOKEN=<hidden>"

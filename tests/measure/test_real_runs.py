@@ -26,6 +26,7 @@ def findings(folder):
     statements = {
         "plain": "x + 1",
         "raises": "1 / (not B)",
+        "leaks": "B and int(os.environ['MY_TOKEN'] + ' https://me:' + 'hunter' + '2@index.test')",
         "wrong": "x * (1.01 if B else 1)",
         "rounding": "x * (1 + 1e-6 if B else 1)",
         "nan": "(x - B * 0.5).log()",
@@ -59,6 +60,20 @@ def findings(folder):
     )
     assert not marked_processes(mark)
     return done.json
+
+
+def test_labels_names_and_paths_stay_text(folder):
+    hostile, inside = "../$(touch x); `touch x`\"' é", folder / "a b" / "ü"
+    inside.mkdir(parents=True)
+    cases = {"name": hostile, "params": {"p": hostile}, "stmt": "torch.tensor(len(p))"}
+    flags = ("-e", "cpu", "-e", f"cpu,label={hostile}", *VENV, "--rounds", 1)
+    in_it = {"inside": ("env", "-C", str(inside))}
+    torchrig("run", suite(inside, cases), *flags, "--out", "out", **in_it)
+    torchrig("explain", "out", "-y", "--rounds", 1, "--out", "out/why", **in_it)
+    torchrig("export", "out/result.json", "--to", "script", "-o", "out", **in_it)
+    outside = {path.name for path in inside.parent.rglob("*") if "out" not in path.parts}
+    assert outside == {"ü", "suite.yaml"}
+    assert repr(hostile) in (inside / "out/repro.py").read_text()
 
 
 def test_a_traceback_shows_the_users_line_and_none_of_ours(findings):

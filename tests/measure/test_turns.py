@@ -4,6 +4,8 @@ from itertools import count, groupby
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from torchrig.environments.workers import WorkerLost
 from torchrig.measure.journal import Journal
@@ -250,6 +252,20 @@ def test_the_budget_ends_a_run_and_resuming_repeats_nothing(tmp_path):
     assert resumed.cases == run(tmp_path / "whole", whole, budget=1000)[0].cases
     assert len(first.log) + len(second.log) == len(whole.log)
     assert run(tmp_path, first, resume=True, budget=1000)[0].cases == resumed.cases
+
+
+@given(st.data())
+@settings(max_examples=25)
+def test_a_journal_cut_at_any_byte_resumes_to_the_same_end(tmp_path_factory, data):
+    folder = tmp_path_factory.mktemp("cut")
+    whole, _ = run(folder, ScriptedFleet({"a": 1000, "b": 1100}), rounds=3)
+    written = (folder / "journal").read_bytes()
+    kept = written[: data.draw(st.integers(written.index(b"\n") + 1, len(written)))]
+    (folder / "journal").write_bytes(kept)
+    fleet = ScriptedFleet({"a": 1000, "b": 1100})
+    assert run(folder, fleet, resume=True, rounds=3)[0].cases == whole.cases
+    lost = 3 * 6 - kept.rpartition(b"\n")[0].count(b'"entry"')
+    assert len({event[:2] for event in fleet.log}) == lost
 
 
 def test_a_lost_worker_is_retried_a_bounded_number_of_times(tmp_path):

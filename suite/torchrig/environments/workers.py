@@ -1,6 +1,7 @@
 """The host's end of a worker: send it its code, then ask and listen."""
 
 import json
+import os
 import uuid
 from base64 import b64encode
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from typing import Any
 import psutil
 
 from torchrig.bundled import PACKAGE
+from torchrig.environments.secrets import without_secrets
 from torchrig.environments.sites import Process, Site
 from torchrig.errors import MeasureError
 
@@ -69,6 +71,7 @@ class Worker:
         spawn: bool = False,
     ) -> None:
         self._label, self._pending = label, b""
+        self._variables = {**os.environ, **variables}
         self._process: Process | None = None
         self._patience: float = START_SECONDS
         try:
@@ -95,7 +98,9 @@ class Worker:
             if newline:
                 self._pending = rest
                 if line.startswith(b'{"'):  # not the banner of a wrapper script or a site hook
-                    return dict(json.loads(line))
+                    reply = dict(json.loads(line))
+                    texts = reply.keys() & {"reason", "traceback"}
+                    return reply | {k: without_secrets(reply[k], self._variables) for k in texts}
                 continue
             try:
                 data = self._process.read(self._patience)
@@ -131,7 +136,7 @@ class Worker:
     def end(self) -> str:
         self.release()
         process, self._process = self._process, None
-        return process.end() if process else ""
+        return without_secrets(process.end(), self._variables) if process else ""
 
     def _lost(self, how: str) -> WorkerLost:
         return WorkerLost(f"The interpreter of {self._label} {how}.\n{self.end()}".strip())
