@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean, geometric_mean
 from tempfile import TemporaryDirectory
 
 import other_tools
@@ -75,7 +76,7 @@ def accuracy(folder: Path) -> Iterator[Figure]:
         for name, setup, stmt in statements()
     ]
     arms = ("-e", "cpu,env.ARM=ours", "-e", "cpu,env.ARM=timer", "--runtime", "venv")
-    result = run(folder / "out", write_suite(cases, folder / "suite.yaml"), *arms, "--rounds", 16)
+    result = run(folder / "out", write_suite(cases, folder / "suite.yaml"), *arms, "--rounds", 32)
     for case in result["cases"]:
         ours = case["measurements"][0]
         if ours["metrics"]["time"]["value"] < SHORTEST_NS:
@@ -83,13 +84,15 @@ def accuracy(folder: Path) -> Iterator[Figure]:
         by_round: dict[str, list[float]] = {}
         for interpreter, seconds in map(str.split, (folder / case["id"]).read_text().splitlines()):
             by_round.setdefault(interpreter, []).append(float(seconds) * 1e9)
-        logs = [
-            observation(theirs[-len(each["blocks_ns"]) :], step_times(each))
+        rounds = [
+            (theirs[-len(each["blocks_ns"]) :], step_times(each))
             for theirs, each in zip(by_round.values(), ours["rounds"], strict=True)
         ]
-        ratio, low, high = exponentiated(logs)
+        ratio, low, high = exponentiated([observation(*each) for each in rounds])
+        # Timer's blocks are longer, so its median holds more of the machine's short pauses.
+        of_means = geometric_mean(fmean(own) / fmean(theirs) for theirs, own in rounds)
         what = f"{case['id']}, {ours['metrics']['time']['value'] / 1e3:.0f} µs: over Timer's time"
-        measured = f"{ratio:.3f} ({low:.3f} to {high:.3f})"
+        measured = f"{ratio:.3f} ({low:.3f} to {high:.3f}); of the means, {of_means:.3f}"
         yield Figure(what, measured, "within 3%", math.isclose(ratio, 1, abs_tol=0.03))
 
 

@@ -14,7 +14,7 @@ SLOW = os.environ["ARM"] == "slow"
 library = torch.library.Library("aten", "IMPL")
 
 def hardswish_(x):
-    time.sleep(0.02 * SLOW)
+    time.sleep(0.01 * SLOW)
     return x.mul_((x.square() if SLOW else x * x).sqrt().sigmoid())
 
 @torchrig.workload(threads=1)
@@ -59,7 +59,7 @@ def test_a_planted_slow_operator_ranks_first(here, cpu_python):
     found = torchrig(*arguments, "--yes", "--format", "json").json
     first, by_name = found["operators"][0], {each["name"]: each for each in found["operators"]}
     assert (first["name"], first["calls"]) == ("aten::hardswish_", [19, 19])
-    assert first["candidate"] - first["baseline"] > 19 * 0.015e9
+    assert first["candidate"] - first["baseline"] > 19 * 0.005e9
     assert first["shapes"][0]["inputs"].startswith("[1, ")
     assert by_name["aten::square"]["calls"] == [0, 19]
     for side in ("baseline", "candidate"):

@@ -52,7 +52,7 @@ MODELS = (
 
 def test_every_operators_script_and_some_models_compute_what_the_worker_does(here, cpu_python):
     operators = select([load_suite("operators")], Selection())
-    cases = [c for c in operators if "size=4" not in c.id and c.axes["threads"] == 1]
+    cases = [c for c in operators if c.axes["threads"] == 1]
     cases = [c for c in cases if c.params == c.workload.params and c.axes["dtype"] == "float32"]
     cases += select([load_suite("models")], Selection(ids=MODELS))
     given = [
@@ -60,6 +60,8 @@ def test_every_operators_script_and_some_models_compute_what_the_worker_does(her
         for c in cases
     ]
     assert not any(re.search("(import|from) torchrig", text) for _, text, *_ in given)
+    # A process can define a library of operators only once.
+    given = [(name, text.replace("torchrig", "script"), *rest) for name, text, *rest in given]
     done = subprocess.run(
         [cpu_python, "-c", BESIDE_THE_WORKER, ROOT / "suite"],
         input=json.dumps(given),
