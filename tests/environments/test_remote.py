@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import requests.certs
 
 from rig import containers, journalled, saved_result, start, torchrig, wait_until
 
@@ -60,6 +61,7 @@ def test_files_are_copied_and_a_dropped_connection_leaves_a_run_to_resume(engine
     setup = "import os; assert open('my data/n.txt').read() == '7' and not os.access('my data', 2)"
     arguments = ("timeit", "-s", setup, "0", "--files", "my data", "--rounds", 4, "--out", "out")
     remote = {"DOCKER_HOST": link.address, "DOCKER_TLS_VERIFY": "1", "DOCKER_CERT_PATH": link.tls}
+    remote["REQUESTS_CA_BUNDLE"] = requests.certs.where()  # as on many a company's laptop
     with start(*arguments, env=remote) as host:
         wait_until(lambda: journalled(here / "out"))
         assert [each["Type"] for each in containers(engine)[0]["Mounts"]] == ["volume"]

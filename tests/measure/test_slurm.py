@@ -7,6 +7,7 @@ import subprocess
 import uuid
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from rig import (
@@ -30,7 +31,8 @@ HELD = """
 import glob, os, pathlib, time
 begun = any('summary' in open(path).read() for path in glob.glob('out/shards/1/journal.jsonl'))
 if begun and os.path.exists('hold'):
-    pathlib.Path('held').write_text(os.environ['SLURM_JOB_ID'])
+    task = '_'.join(os.environ.get(f'SLURM_ARRAY_{each}_ID', '') for each in ('JOB', 'TASK'))
+    pathlib.Path('held').write_text(task.strip('_') or os.environ['SLURM_JOB_ID'])
     time.sleep(999)
 """
 
@@ -59,6 +61,11 @@ def held_job(here):
     job = (here / "held").read_text()
     (here / "held").unlink()
     return job
+
+
+def writer_of(journal):
+    jobs = (p for p in psutil.process_iter(["cmdline"]) if "submitit" in str(p.info["cmdline"]))
+    return next(job for job in jobs if str(journal) in {file.path for file in job.open_files()})
 
 
 def rounds(result, case):
@@ -95,7 +102,8 @@ def test_ctrl_c_cancels_and_a_lost_shard_is_reported_and_resume_finishes(slurm, 
     cluster = "shards=2,retries=0,exclusive=false,cpus_per_task=1,time=10m"
     arguments = held_run(here, "-e", f"cpu,env.MARK={mark}", "--slurm", cluster)
     with start(*arguments, inside=slurm.inside) as host:
-        slurm.call("scancel", "--full", "--signal=KILL", held_job(here))
+        held_job(here)
+        writer_of(here / "out/shards/1/journal.jsonl").kill()
         _, err = host.communicate(timeout=200)
     assert host.returncode == 3, err
     assert "Gave up on shard 1 of 2" in err

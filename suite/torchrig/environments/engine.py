@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from torchrig.environments.secrets import without_credentials
@@ -18,10 +18,17 @@ _REQUEST_SECONDS = 600  # removing or inspecting a 6 GB image on a slow disk
 def connect() -> "DockerClient":
     """The engine of DOCKER_HOST or of the current context."""
     import docker
+    from docker.constants import MINIMUM_DOCKER_API_VERSION
+
+    def speaking(version: str) -> "DockerClient":
+        client = docker.from_env(version=version, timeout=_ANSWER_SECONDS)
+        client.api.trust_env = False  # or REQUESTS_CA_BUNDLE would replace the engine's authority
+        return client
 
     try:
-        client = docker.from_env(timeout=_ANSWER_SECONDS)
-        client.ping()
+        # Left to itself, the SDK would ask for the version before that is set.
+        with closing(speaking(MINIMUM_DOCKER_API_VERSION)) as asking:
+            client = speaking(asking.version(api_version=False)["ApiVersion"])
     except (docker.errors.DockerException, OSError) as error:
         cause: BaseException = error
         while cause.__context__:
