@@ -30,7 +30,7 @@ class Run:
         self.engine = connect() if runtime == "docker" else None
         self.command = [
             *(*TORCHRIG, "timeit", "-s", "x = torch.rand(64)", *STATEMENTS, "--out", str(out)),
-            *("-e", f"cpu,env.MARK={self.mark}") * 2,
+            *("-e", f"cpu,env.MARK={self.mark}", "--across", "record_function=stock,off"),
             *("--runtime", runtime, "--rounds", str(ROUNDS)),
         ]
 

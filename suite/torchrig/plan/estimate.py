@@ -3,9 +3,10 @@
 from torchrig.plan.cases import Case
 from torchrig.plan.planning import BLOCKS, FEWEST_BLOCKS, ROUND_NS, Plan
 
-# Seconds on a 2-core virtual machine, from the rounds of the quick suite.
+# Seconds on a 2-core virtual machine, from the rounds of the built-in suites.
 _INTERPRETERS = 2.5
-_SHORT_CASE = 0.09  # one arm and round: a fork, building, and its blocks
+_SHORT_CASE = 0.15  # one arm and round: a fork, building, and its blocks
+_LARGE_INPUTS = 0.8  # drawing those of a memory-bound operator
 _MODEL_BUILD = 0.3
 _COMPILE = 20.0  # once; later rounds find it in the cache
 _COMPILED_OPEN = 2.0
@@ -19,6 +20,7 @@ def round_seconds(case: Case, single_steps: int | None = None) -> float:
     if single_steps:
         blocks = single_steps * step
     building = _MODEL_BUILD * (case.kind == "model") + _COMPILED_OPEN * _compiles(case)
+    building += _LARGE_INPUTS * ("memory-bound" in case.tags)
     return _SHORT_CASE + building + 2 * step + blocks
 
 
