@@ -183,3 +183,12 @@ def test_csv_shows_text_as_typed_and_disarms_formulas() -> None:
 def test_csv_leaves_a_negative_number_a_number() -> None:
     growth = {"metrics": {"growth": {"unit": "bytes", "better": "lower", "value": -8}}}
     assert rows(examples.result({"add": [growth]}, ("cpu",)))[0]["candidate_value"] == "-8"
+
+
+def test_a_compiled_case_in_one_arm_counts_once() -> None:
+    result = examples.result({"add": (100,)}, ("alone",))
+    metrics = result["cases"][0]["measurements"][0]["metrics"]
+    metrics["compile"] = {"value": 2e9, "unit": "ns", "better": "lower"}
+    report = render(result, "terminal")
+    assert "• 1 measured" in report
+    assert "2.00 s" in report

@@ -186,7 +186,7 @@ def _conclude(
     case: str, labels: list[str], found: "Findings", folder: Callable[..., Path], format_: str
 ) -> None:
     from torchrig.investigate import answer
-    from torchrig.measure.running import RESULT
+    from torchrig.results.files import RESULT
 
     if format_ == "json":
         options.print_json(answer.as_data(case, labels, found))

@@ -32,8 +32,9 @@ def carry_out(
     announce: "Callable[[Plan, Entry], None] | None" = None,
 ) -> None:
     """`report` prints what the command has to say of the run. It finds --out in `flags`."""
-    from torchrig.measure.running import REPORT, RESULT, require_one_clock
+    from torchrig.measure.running import require_one_clock
     from torchrig.plan.shards import divide
+    from torchrig.results.files import REPORT, RESULT
     from torchrig.results.gates import require_comparison
 
     require_comparison(flags.get("gates", ()), len(plan.arms))
@@ -67,10 +68,10 @@ def execute(
     """Run into --out, and write the page there."""
     from torchrig.cli.progress import Display
     from torchrig.measure.cluster import run_on_cluster
-    from torchrig.measure.running import REPORT, run_plan
+    from torchrig.measure.running import run_plan
     from torchrig.measure.signals import uninterrupted
     from torchrig.report.formats import render
-    from torchrig.results.files import write_whole
+    from torchrig.results.files import REPORT, write_whole
 
     with Display(announce) as display:
         run = plan, recipes, options.workshop_from(flags, display.note), flags["out"]
@@ -85,7 +86,7 @@ def execute(
 
 def seed_from(flags: Flags) -> int:
     from torchrig.measure.journal import read_header
-    from torchrig.measure.running import JOURNAL
+    from torchrig.results.files import JOURNAL
 
     if flags["resume"] and flags["out"] is None:
         raise InputError("--resume needs --out, the folder of the run to go on with.")

@@ -118,7 +118,7 @@ def _explained(ending: "Ending", flags: Flags) -> None:
 
 
 def _file(path: Path) -> Path:
-    from torchrig.measure.running import RESULT
+    from torchrig.results.files import RESULT
 
     return path / RESULT if path.is_dir() else path
 

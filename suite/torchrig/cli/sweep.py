@@ -9,8 +9,8 @@ from torchrig.cli import options
 from torchrig.cli.measuring import measure
 from torchrig.cli.options import Flags, say
 from torchrig.cli.spreading import spread
-from torchrig.cli.values import words
-from torchrig.errors import InputError, unknown
+from torchrig.cli.values import chosen, words
+from torchrig.errors import InputError
 from torchrig.results.text import visible
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def sweep(extra_args: tuple[str, ...], **flags: Any) -> None:
     from torchrig.plan.suites import Suite
     from torchrig.plan.sweep import model_options, sweep_cases
 
-    tests = _listed(flags["tests"], "test", ("eval", "train"))
+    tests = chosen(flags["tests"], "test", ("eval", "train"))
     by_device = not flags["specs"] and not flags["across"]
     recipes = _recipes(flags)
     log = SweepLog(flags["output"], extra_args, by_device, aside=flags["format_"] != "terminal")
@@ -71,18 +71,12 @@ def sweep(extra_args: tuple[str, ...], **flags: Any) -> None:
     measure(suites, flags, recipes, _STEPS, log.write, Pace(warm_calls=_WARM_STEPS), log.announce)
 
 
-def _listed(text: str, kind: str, known: Sequence[str]) -> list[str]:
-    names = list(dict.fromkeys(words(text.lower()) or [text]))
-    for name in names:
-        if name not in known:
-            raise unknown(kind, name, known)
-    return names
-
-
 def _recipes(flags: Flags) -> "list[Recipe]":
+    from torchrig.environments.targets import TARGETS
+
     if flags["devices"] is None:
         return options.recipes_from(flags)
-    devices = _listed(flags["devices"], "device", ("cpu", "cuda", "graphcore"))
+    devices = chosen(flags["devices"], "device", TARGETS)
     flags["specs"] = flags["specs"] or tuple(devices)
     recipes = options.recipes_from(flags)
     if {recipe.target for recipe in recipes} != set(devices):

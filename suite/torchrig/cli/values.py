@@ -1,6 +1,7 @@
 """Types for flag values that several commands share."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import click
@@ -38,15 +39,21 @@ def words(text: str) -> list[str]:
     return [word.strip() for word in text.split(",") if word.strip()]
 
 
+def chosen(text: str, kind: str, known: Collection[str]) -> list[str]:
+    """Each name once, in any letter case."""
+    names = list(dict.fromkeys(words(text.lower()) or [text]))
+    for name in names:
+        if name not in known:
+            raise unknown(kind, name, known)
+    return names
+
+
 def _gates(_context: click.Context, _option: click.Parameter, given: Any) -> frozenset[str]:
     if not given:
         return frozenset()
     from torchrig.results.gates import GATES
 
-    names = frozenset(word.lower() for text in given for word in words(text) or [text])
-    for name in sorted(names.difference(GATES)):
-        raise unknown("gate", name, GATES)
-    return names
+    return frozenset(name for text in given for name in chosen(text, "gate", GATES))
 
 
 fail_on_option = click.option(

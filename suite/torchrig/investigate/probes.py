@@ -9,11 +9,11 @@ from torchrig.environments.recipes import Recipe
 from torchrig.errors import BuildError, InputError
 from torchrig.investigate.bisection import Link, UnusableError
 from torchrig.investigate.shelf import OverBudgetError, Shelf
-from torchrig.measure.running import JOURNAL, RESULT, Ending
+from torchrig.measure.running import Ending
 from torchrig.plan.planning import Arm, Plan, Settings, rule_for
 from torchrig.plan.suites import Suite
 from torchrig.results.document import Result
-from torchrig.results.files import read_result
+from torchrig.results.files import JOURNAL, RESULT, read_result
 from torchrig.stats.verdicts import plan_looks
 
 _MOST_ROUNDS = 80  # without --budget or --rounds; a change that needs more sits on the margin

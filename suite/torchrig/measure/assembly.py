@@ -17,7 +17,15 @@ from torchrig.measure.readings import cost_metrics, reading_metrics
 from torchrig.plan.planning import Arm, Plan
 from torchrig.results import document
 from torchrig.results.analysis import compare, compare_memory, describe_rule, time_metric
-from torchrig.results.document import FORMAT, FORMAT_VERSION, TIME, Comparison, Measurement, Result
+from torchrig.results.document import (
+    FIRST_CALL,
+    FORMAT,
+    FORMAT_VERSION,
+    TIME,
+    Comparison,
+    Measurement,
+    Result,
+)
 from torchrig.results.memory import peak_metrics
 
 Probes = Mapping[str, Message]
@@ -156,7 +164,7 @@ def _measurement(record: CaseRecord, arm: Arm, probe: Message) -> Measurement:
             measurement[key] = seen.inspection[key]
         measurement["metrics"] = {
             TIME: time_metric(seen.rounds),
-            "first_call": {
+            FIRST_CALL: {
                 "unit": "ns",
                 "better": "lower",
                 "value": seen.inspection["first_call_ns"],

@@ -17,8 +17,6 @@ from torchrig.measure.fleet import Fleet
 from torchrig.measure.journal import Journal, replay
 from torchrig.measure.ledger import Ledger
 from torchrig.measure.running import (
-    JOURNAL,
-    RESULT,
     Ending,
     header_for,
     require_one_clock,
@@ -32,7 +30,7 @@ from torchrig.measure.supplies import supply
 from torchrig.plan.planning import Plan
 from torchrig.plan.shards import divide
 from torchrig.results.document import State
-from torchrig.results.files import read_result, write_result
+from torchrig.results.files import JOURNAL, RESULT, read_result, write_result
 from torchrig.results.merging import merge
 from torchrig.results.shards import with_shard_warning
 

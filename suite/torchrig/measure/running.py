@@ -22,9 +22,7 @@ from torchrig.measure.signals import uninterrupted
 from torchrig.measure.supplies import supply
 from torchrig.plan.planning import Plan
 from torchrig.results.document import Environment, Result, State
-from torchrig.results.files import write_result
-
-JOURNAL, RESULT, REPORT = "journal.jsonl", "result.json", "report.html"
+from torchrig.results.files import JOURNAL, REPORT, RESULT, write_result
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
 from torchrig.report.figures import quantity, ratio, scale
-from torchrig.report.findings import FIRST_CALL
 from torchrig.report.rates import UNITS, rates
-from torchrig.results.document import TIME, Case, Measurement, Metric, Result
+from torchrig.results.document import COMPILE, FIRST_CALL, TIME, Case, Measurement, Metric, Result
 from torchrig.results.text import visible
 from torchrig.results.trend import trends
 
@@ -61,7 +60,7 @@ def scaling(result: Result) -> list[Chart]:
                     fixed = [f"{k}={v}" for k, v in sorted(case["params"].items()) if k != axis]
                     names[axis] = case["workload"] + f"[{','.join(fixed)}]" * bool(fixed)
                 for name, metric in each["metrics"].items():
-                    if name not in (FIRST_CALL, "compile"):
+                    if name not in (FIRST_CALL, COMPILE):
                         what = "" if name == TIME else f": {name}"
                         key = (f"{names[axis]} over {axis}{what}", axis, metric["unit"])
                         points = series.setdefault(key, {}).setdefault(each["arm"], [])

@@ -9,7 +9,9 @@ from torchrig.report.figures import number, ratio, value_of
 from torchrig.report.rates import rates
 from torchrig.report.text import counted
 from torchrig.results.document import (
+    COMPILE,
     FAILURES,
+    FIRST_CALL,
     TIME,
     Agreement,
     Comparison,
@@ -19,7 +21,6 @@ from torchrig.results.document import (
 )
 from torchrig.results.memory import DEVICE, FLOORS, HOST, PEAKS
 
-FIRST_CALL: Final = "first_call"
 CHANGES: Final = ("slower", "larger", "faster", "smaller")
 MISMATCHED: Final = "mismatched"
 
@@ -272,6 +273,6 @@ def _alone(
         return
     metrics = measurement["metrics"]
     for name, metric in metrics.items():
-        detail = (name == FIRST_CALL and len(metrics) > 1) or (name == "compile" and bool(compared))
+        detail = (name == FIRST_CALL and len(metrics) > 1) or (name == COMPILE and bool(compared))
         if name not in compared and (every_metric or not detail):
             yield Finding(case, name, arm, status, None, metric, None, ())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from torchrig.report.figures import ratio
 from torchrig.report.findings import MARKS, MISMATCHED, Finding
 from torchrig.report.text import counted
-from torchrig.results.document import TIME
+from torchrig.results.document import COMPILE, TIME
 from torchrig.results.memory import PEAKS
 from torchrig.results.text import visible
 
@@ -77,7 +77,8 @@ def tally(findings: Iterable[Finding]) -> dict[str, int]:
     seen = set()
     for each in findings:
         pair = (each.case, each.baseline, each.arm)
-        seen.add((each.outcome, pair, None if each.problems else each.metric))
+        metric = TIME if each.metric == COMPILE and not each.comparison else each.metric
+        seen.add((each.outcome, pair, None if each.problems else metric))
         if each.mismatched:
             seen.add((MISMATCHED, pair, None))
     counts = Counter(outcome for outcome, _, _ in seen)

@@ -5,6 +5,8 @@ from typing import Any, Final, Literal, NotRequired, TypedDict
 FORMAT: Final = "torchrig-result"
 FORMAT_VERSION: Final = 1
 TIME: Final = "time"
+FIRST_CALL: Final = "first_call"
+COMPILE: Final = "compile"
 
 Scalar = str | int | float | bool | None
 Status = Literal["ok", "failed", "crashed", "timeout", "out_of_memory", "unsupported", "missing"]

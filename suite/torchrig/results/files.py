@@ -15,7 +15,8 @@ from torchrig.results.document import FORMAT, FORMAT_VERSION, Result
 from torchrig.results.text import visible
 from torchrig.schemas import first_violation
 
-_RESULT = re.compile(rf'\s*\{{.*?"format"\s*:\s*"{FORMAT}"', re.DOTALL)
+JOURNAL, RESULT, REPORT = "journal.jsonl", "result.json", "report.html"  # in a run's folder
+_OURS = re.compile(rf'\s*\{{.*?"format"\s*:\s*"{FORMAT}"', re.DOTALL)
 
 
 @contextmanager
@@ -78,7 +79,7 @@ def write_whole(text: str, path: Path) -> None:
 def holds_result(path: Path) -> bool:
     """Whether `path` is a result, even one that is invalid or newer than this torchrig."""
     try:
-        return path.is_file() and bool(_RESULT.match(read_text(path)))
+        return path.is_file() and bool(_OURS.match(read_text(path)))
     except InputError:
         return False
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from torchrig.errors import InputError
 from torchrig.results.decoding import json_values, read_text
 from torchrig.results.document import FORMAT, Result
-from torchrig.results.files import as_result, holds_result, reading
+from torchrig.results.files import JOURNAL, RESULT, as_result, holds_result, reading
 from torchrig.results.foreign import operator_csv
 from torchrig.results.foreign.formats import JSON_READERS
 from torchrig.results.foreign.importing import as_imported, file_stem
@@ -18,7 +18,6 @@ from torchrig.results.text import visible
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv")
 _JSON_START = re.compile(r"\s*([\[{]|\Z)")
-_RUN_RESULT = "result.json"
 
 
 class UnknownFormatError(InputError):
@@ -84,7 +83,7 @@ def _candidates(folder: Path, skip: Callable[[Path, str], None]) -> list[Path]:
     beside = [path for path in files if path.parent in runs and not _is_run_result(path)]
     copies = [path for path in beside if not holds_result(path)]
     for path in copies:
-        skip(path, f"beside a {_RUN_RESULT}")
+        skip(path, f"beside a {RESULT}")
     return [path for path in files if path not in copies]
 
 
@@ -93,13 +92,13 @@ def killed_runs(paths: Sequence[Path]) -> list[str]:
     return [
         f"{journal.parent} has a journal and no result. Go on with that run with --resume."
         for path in paths
-        for journal in sorted(path.rglob("journal.jsonl"))
+        for journal in sorted(path.rglob(JOURNAL))
         if not any(map(_is_run_result, journal.parent.iterdir()))
     ]
 
 
 def _is_run_result(path: Path) -> bool:
-    return path.name.removesuffix(".gz") == _RUN_RESULT
+    return path.name.removesuffix(".gz") == RESULT
 
 
 def _labels(files: Sequence[Path]) -> dict[Path, str]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from torchrig.catalog.models import hub_folder
 from torchrig.workloads.extras import extra
 from torchrig.workloads.inputs import indices, normal, redraw_weights
 from torchrig.workloads.interface import Missing, Model, Request, Unsupported
+from torchrig.workloads.models.keywords import ByName
 from torchrig.workloads.models.losses import mean_square
 from torchrig.workloads.models.statistics import with_statistics
 
@@ -75,12 +75,8 @@ def _main_input(name: str, config: Any, batch: int, sequence: int | None) -> Any
     raise Unsupported(f"torchrig can't make this model's {name}; give it inputs in a Python file")
 
 
-class _FirstOutput(nn.Module):
+class _FirstOutput(ByName):
     """The logits, or else the last hidden state."""
 
-    def __init__(self, network: nn.Module, names: list[str]) -> None:
-        super().__init__()
-        self.network, self.names = network, names
-
-    def forward(self, *inputs: Tensor) -> Tensor:
-        return self.network(**dict(zip(self.names, inputs)))[0]
+    def forward(self, *inputs: Any) -> Any:
+        return super().forward(*inputs)[0]

@@ -16,6 +16,7 @@ from torchrig.catalog.marking import MARK, PATHS, SCALARS
 from torchrig.workloads.files import run_file
 from torchrig.workloads.inputs import map_tensors, tensors_in
 from torchrig.workloads.interface import Model, Request, Step, Unsupported
+from torchrig.workloads.models.keywords import ByName
 from torchrig.workloads.models.losses import mean_square
 from torchrig.workloads.modes import in_mode
 
@@ -87,17 +88,8 @@ def _arguments(given: Any) -> tuple[Any, ...]:
 def _by_position(module: Any, named: dict[str, Any]) -> tuple[Any, tuple[Any, ...]]:
     bound = inspect.signature(module.forward).bind(**named)
     if bound.kwargs:
-        return _ByName(module, list(named)), tuple(named.values())
+        return ByName(module, list(named)), tuple(named.values())
     return module, bound.args
-
-
-class _ByName(torch.nn.Module):
-    def __init__(self, inner: Any, names: list[str]) -> None:
-        super().__init__()
-        self.inner, self.names = inner, names
-
-    def forward(self, *inputs: Any) -> Any:
-        return self.inner(**dict(zip(self.names, inputs)))
 
 
 def _resized(data: Any, batch: int) -> Any:

@@ -22,7 +22,7 @@ _SCORES = 10  # the best ones; further down, rounding decides which box survives
 
 
 def classifier(request: Request, model: str, batch: int, size: int = 224) -> Model:
-    module = _network(model, **_OPTIONS.get(model, {}))
+    module = _network(model, **_OPTIONS.get(model.replace("quantized_", ""), {}))
     inputs, targets = (normal(batch, 3, size, size),), (indices(batch, below=1000),)
     return with_statistics(Model(module, inputs, cross_entropy, targets), request)
 
@@ -35,10 +35,8 @@ def quantized(request: Request, model: str, batch: int, size: int = 224) -> Mode
     if axes["pass"] == "eval" and request.device.type != "cpu":
         raise Unsupported("quantized kernels run only on the CPU")
     tools, engine = extra("torch.ao.quantization"), torch.backends.quantized.engine
-    module = _network(model, **_OPTIONS.get(model.partition("_")[2], {}))
-    inputs, targets = (normal(batch, 3, size, size),), (indices(batch, below=1000),)
-    built = with_statistics(Model(module, inputs, cross_entropy, targets), request)
-    training = axes["pass"] != "eval"
+    built = classifier(request, model, batch, size)
+    module, training = built.module, axes["pass"] != "eval"
     module.train(training).fuse_model(is_qat=training)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -50,7 +48,7 @@ def quantized(request: Request, model: str, batch: int, size: int = 224) -> Mode
             ranges = tools.MinMaxObserver.with_args(reduce_range=engine != "qnnpack")
             module.qconfig = tools.QConfig(ranges, tools.get_default_qconfig(engine).weight)
             with torch.no_grad():
-                tools.prepare(module, inplace=True)(inputs[0].float())
+                tools.prepare(module, inplace=True)(built.inputs[0].float())
             tools.convert(module, inplace=True)
     return replace(built, precision="qint8")
 
