@@ -14,6 +14,7 @@ from torchrig.report.formats import FORMATS, render
 from torchrig.results import decoding
 from torchrig.results.analysis import reanalyse
 from torchrig.results.baseline import rebased
+from torchrig.results.document import FORMAT_VERSION
 from torchrig.results.files import as_result, read_result, write_result
 from torchrig.results.foreign.formats import WRITERS, export
 from torchrig.results.gates import GATES, tripped
@@ -44,6 +45,7 @@ def test_what_is_written_reads_back(tmp_path, name):
 def test_results_of_a_release_open_whole():
     stored = sorted((ROOT / "results" / "reference").glob("*/result.json"))
     assert stored
+    stored += [ROOT / f"tests/results/versions/{n + 1}.json" for n in range(FORMAT_VERSION)]
     for path in stored:
         assert read_result(path) == reported(path) == json.loads(path.read_bytes())
 

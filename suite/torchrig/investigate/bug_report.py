@@ -89,8 +89,8 @@ def _headline(subject: Subject) -> str:
     if subject.mismatched:
         return f"other outputs in {after} than in {before}"
     if time["verdict"] not in ("slower", "faster") and subject.changed_peaks:
-        return f"{ratio(subject.changed_peaks[0]['ratio'])} the memory in {after} as in {before}"
-    return f"{ratio(time['ratio'])} the time in {after} as in {before} ({time['verdict']})"
+        return f"{after} takes {ratio(subject.changed_peaks[0]['ratio'])} the memory of {before}"
+    return f"{after} takes {ratio(time['ratio'])} the time of {before} ({time['verdict']})"
 
 
 def _findings(subject: Subject) -> Iterator[str]:

@@ -82,7 +82,8 @@ def changes(recorded: Result, new: Result) -> list[dict[str, Any]]:
 def lines(found: list[Check], changed: list[dict[str, Any]]) -> Iterator[str]:
     titles = {False: "did not hold", None: "not decided", True: "held"}
     groups = {title: [c for c in found if c["held"] is held] for held, title in titles.items()}
-    yield "Of the findings, " + ", ".join(f"{len(v):,} {k}" for k, v in groups.items() if v) + "."
+    counts = ", ".join(f"{len(members):,} {title}" for title, members in groups.items() if members)
+    yield f"{counted(len(found), 'finding')}: {counts}."
     several = len({each["candidate"] for each in found}) > 1
     for title, members in groups.items():
         quiet = [c for c in members if c["held"] and c["now"]["outcome"] in ("same", "ok")]

@@ -24,7 +24,7 @@ def _table(title: str, found: Explanation) -> Table:
     shown = leading + [each for each in rest if 0 in each["calls"]][:_OPERATORS]
     rows = [Row(visible(each["name"]), _cells(each), _remark(each)) for each in shown]
     rows += [
-        Row(f"all {len(found['operators']):,} operators", _cells(found["inside"])),
+        Row(f"all operators ({len(found['operators']):,})", _cells(found["inside"])),
         Row("outside operators", _cells(found["outside"])),
         Row("one step, under the profiler", _cells(found["step"])),
     ]
