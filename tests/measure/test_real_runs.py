@@ -109,7 +109,7 @@ def test_outputs_are_compared(findings):
         ("nan wrong_infinity", "NaN"),
         ("drifts rebinds", "changes its inputs"),
         ("other_inputs", "inputs differ"),
-        ("floods unreadable own_threads", "no output was compared"),
+        ("unreadable own_threads", "no output was compared"),
         ("own_threads", "2 threads, not the 1"),
     ],
 )
@@ -124,7 +124,7 @@ def test_the_result_is_self_contained_and_holds_no_secret(findings, folder):
     assert (environment["runtime"], environment["pinned"]) == ("venv", True)
     assert "torch==2.14.1 \\" in environment["lock"]
     assert environment["variables"]["OMP_WAIT_POLICY"] == "active"
-    assert "segfaults" in next(iter(findings["runs"][0]["sources"].values()))
+    assert "wrong_beside_a_mask" in next(iter(findings["runs"][0]["sources"].values()))
     assert all(each["other_cpu"] >= 0 for each in findings["runs"][0]["rounds"])
     files = list((folder / "findings").iterdir())
     assert {path.name for path in files} == {"result.json", "report.html", "journal.jsonl"}
