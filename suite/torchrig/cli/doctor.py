@@ -12,7 +12,7 @@ from torchrig.cli import options
 from torchrig.errors import BuildError, InputError, MeasureError
 
 if TYPE_CHECKING:
-    from torchrig.measure.fitness import Finding
+    from torchrig.measure.fitness import Diagnosis
 
 # Bound by overhead, by memory, by the vector units and by the caches.
 _CASES = "add or exp or (matmul and not backward) or transpose_copy"
@@ -64,15 +64,15 @@ def doctor(format_: str, **flags: Any) -> None:
             click.echo(fill(each.remedy, 80, initial_indent=indent, subsequent_indent=indent))
 
 
-def _engine() -> "Finding":
+def _engine() -> "Diagnosis":
     from torchrig.environments.engine import connect
-    from torchrig.measure.fitness import Finding
+    from torchrig.measure.fitness import Diagnosis
 
     try:
-        return Finding("engine", f"Docker {connect().version()['Version']} answers.")
+        return Diagnosis("engine", f"Docker {connect().version()['Version']} answers.")
     except BuildError as error:
         remedy = "Start one or set DOCKER_HOST to pin system libraries too. Venvs work without."
-        return Finding("engine", f"{error}.", remedy)
+        return Diagnosis("engine", f"{error}.", remedy)
 
 
 COMMANDS = [doctor]

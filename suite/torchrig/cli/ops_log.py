@@ -14,6 +14,7 @@ from torchrig.measure.running import Ending
 from torchrig.plan.op_bench import KIND, Test, is_unloadable
 from torchrig.plan.suites import Suite
 from torchrig.results.document import TIME, Measurement, step_times
+from torchrig.results.memory import DEVICE
 from torchrig.results.text import visible
 
 _MODES = {"eager": "Eager", "script": "JIT", "trace": "JIT", "compile": "Compile"}
@@ -40,7 +41,7 @@ class Timed:
     @property
     def peak_kilobytes(self) -> float:
         """As in the script, 0 where it isn't measured: on the CPU."""
-        peak = self.measurement["metrics"].get("peak_device_memory")
+        peak = self.measurement["metrics"].get(DEVICE)
         return peak["value"] / 1024 if peak else 0.0
 
     @property

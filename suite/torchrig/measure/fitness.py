@@ -22,8 +22,8 @@ _BUSY_CORES = 0.25
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A finding with no remedy is good news."""
+class Diagnosis:
+    """One with no remedy is good news."""
 
     check: str
     found: str
@@ -53,7 +53,7 @@ def noise_of(result: Result) -> Noise:
     return Noise(typical, worst, *changes)
 
 
-def findings(result: Result, noise: Noise, cache: Path, engine: Finding) -> list[Finding]:
+def findings(result: Result, noise: Noise, cache: Path, engine: Diagnosis) -> list[Diagnosis]:
     hardware = result["hosts"][0]["hardware"]
     return [
         _noise(noise),
@@ -65,8 +65,8 @@ def findings(result: Result, noise: Noise, cache: Path, engine: Finding) -> list
     ]
 
 
-def _noise(noise: Noise) -> Finding:
-    finding = Finding(
+def _noise(noise: Noise) -> Diagnosis:
+    finding = Diagnosis(
         "noise",
         f"Identical environments differ by {noise.deviation:.1%} from round to round "
         f"({noise.worst_deviation:.1%} in the noisiest case). The smallest change that 20 rounds "
@@ -79,41 +79,43 @@ def _noise(noise: Noise) -> Finding:
     return replace(finding, remedy=f"Allow more rounds with --budget, or use --margin {wider}%.")
 
 
-def _load(result: Result) -> Finding:
+def _load(result: Result) -> Diagnosis:
     rounds = result["runs"][0]["rounds"]
     others = [each["other_cpu"] for each in rounds if each["other_cpu"] is not None]
     busy = fmean(others) if others else max(0.0, os.getloadavg()[0] - 1)
     remedy = "Stop them while measuring: verdicts hold, but take more rounds."
     found = f"Other processes kept {busy:.2f} cores busy."
-    return Finding("load", found, remedy if busy > _BUSY_CORES else None)
+    return Diagnosis("load", found, remedy if busy > _BUSY_CORES else None)
 
 
-def _governor(hardware: Mapping[str, Any]) -> Finding:
+def _governor(hardware: Mapping[str, Any]) -> Diagnosis:
     governor = hardware.get("governor")
     if governor is None:
-        return Finding("governor", "None is visible, as in most virtual machines.")
+        return Diagnosis("governor", "None is visible, as in most virtual machines.")
     remedy = "Hold the clock still: sudo cpupower frequency-set --governor performance"
-    return Finding("governor", f"It is {governor}.", None if governor == "performance" else remedy)
+    return Diagnosis(
+        "governor", f"It is {governor}.", None if governor == "performance" else remedy
+    )
 
 
-def _limits(hardware: Mapping[str, Any]) -> Iterator[Finding]:
+def _limits(hardware: Mapping[str, Any]) -> Iterator[Diagnosis]:
     quota, memory = hardware.get("cpu_quota"), hardware.get("memory_limit_bytes")
     if quota is not None and quota < hardware["cores"]:
-        yield Finding(
+        yield Diagnosis(
             "cpu limit",
             f"A cgroup quota allows {quota:g} of {hardware['cores']} cores, in bursts.",
             "Lift the quota, or replace it with a cpuset (docker --cpuset-cpus).",
         )
     else:
-        yield Finding("cpu limit", f"All {hardware['cores']} usable cores are free of a quota.")
+        yield Diagnosis("cpu limit", f"All {hardware['cores']} usable cores are free of a quota.")
     usable = min(memory or math.inf, hardware["memory_bytes"])
     found = f"{usable / 2**30:.1f} GiB" + (", set by a cgroup." if usable == memory else ".")
     remedy = "Allow 4 GiB or more, or large cases will take turns by round, which is noisier."
-    yield Finding("memory", found, remedy if usable < _SMALL_MEMORY else None)
+    yield Diagnosis("memory", found, remedy if usable < _SMALL_MEMORY else None)
 
 
-def _disk(cache: Path) -> Finding:
+def _disk(cache: Path) -> Diagnosis:
     free = shutil.disk_usage(next(path for path in (cache, *cache.parents) if path.exists())).free
     remedy = "An environment takes up to 7 GB. Run `torchrig clean`, or set --cache-dir."
     found = f"{free / 1e9:.0f} GB are free for the cache."
-    return Finding("disk", found, remedy if free < 2 * _ENVIRONMENT_BYTES else None)
+    return Diagnosis("disk", found, remedy if free < 2 * _ENVIRONMENT_BYTES else None)

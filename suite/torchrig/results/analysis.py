@@ -43,6 +43,11 @@ def describe_rule(rule: Rule) -> Analysis:
     }
 
 
+def recorded_rule(analysis: Analysis) -> Rule:
+    looks = tuple(Look(**look) for look in analysis["looks"])
+    return Rule(analysis["margin"], analysis["comparisons"], looks)
+
+
 def observations(baseline: Sequence[Round], candidate: Sequence[Round]) -> list[float]:
     """A log ratio for each round that both arms took part in."""
     by_number = {round_["round"]: round_ for round_ in baseline}
@@ -135,7 +140,7 @@ def reanalyse(result: Result, margin: float) -> Result:
     rules = {}
     for run in runs:
         if old := run.get("analysis"):
-            rule = Rule(margin, old["comparisons"], tuple(Look(**look) for look in old["looks"]))
+            rule = recorded_rule({**old, "margin": margin})
             rules[run["id"]] = rule
             run["analysis"] = describe_rule(rule)
             run["analysis"]["original_margin"] = old.get("original_margin", old["margin"])

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 from torchrig.errors import InputError
-from torchrig.results.analysis import compare, compare_memory
+from torchrig.results.analysis import compare, compare_memory, recorded_rule
 from torchrig.results.consistency import uneven_round
 from torchrig.results.document import TIME, Agreement, Comparison, Result, Run
 from torchrig.results.merging import compared
 from torchrig.results.parts import split
 from torchrig.results.unpaired import measurement_in, unpaired_comparison
-from torchrig.stats.verdicts import Look, Rule
 
 
 def require_arm(result: Result, label: str) -> None:
@@ -36,9 +35,7 @@ def _paired_with(part: Result, label: str) -> Result:
         _marked(run, label, len(part["cases"]) * (len(part["arms"]) - 1)) for run in part["runs"]
     ]
     analysis = runs[0].get("analysis")
-    rule = analysis and Rule(
-        analysis["margin"], analysis["comparisons"], tuple(Look(**x) for x in analysis["looks"])
-    )
+    rule = analysis and recorded_rule(analysis)
     outputs = {
         (each["case"], each["baseline"], each["candidate"]): each["outputs"]
         for each in part["comparisons"]

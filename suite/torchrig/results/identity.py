@@ -7,7 +7,7 @@ from torchrig.results.document import Environment, Measurement
 _NAMES = ("label", "spec")
 
 
-def fingerprint(environment: Environment) -> str:
+def content_key(environment: Environment) -> str:
     """Equal for environments that differ only in what they were called."""
     return json.dumps({k: v for k, v in environment.items() if k not in _NAMES}, sort_keys=True)
 

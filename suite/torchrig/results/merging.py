@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchrig.results.document import Arm, Result
-from torchrig.results.identity import fingerprint
+from torchrig.results.identity import content_key
 from torchrig.results.labels import original_id, told_apart
 from torchrig.results.parts import split, united
 from torchrig.results.shards import joined, plan_hash, with_shard_warning
@@ -32,10 +32,10 @@ def compared(parts: Sequence[Result]) -> Result:
     result = united(distinct)
     roots = [arm for arm in result["arms"] if arm["baseline"] is None]
     leading = [arm for arm in roots if arm["run"] == roots[0]["run"]]
-    prints = {each["label"]: fingerprint(each) for each in result["environments"]}
+    keys = {each["label"]: content_key(each) for each in result["environments"]}
 
     def likeness(arm: Arm, other: Arm) -> tuple[bool, bool]:
-        same_environment = prints[arm["environment"]] == prints[other["environment"]]
+        same_environment = keys[arm["environment"]] == keys[other["environment"]]
         return arm["params"] == other["params"], same_environment
 
     for arm in roots:
@@ -63,7 +63,7 @@ def _run_id(part: Result) -> str:
 
 def _seen(part: Result) -> list[object]:
     """What a run saw, without the names that merging changes. An edited copy keeps the id."""
-    prints = {each["label"]: fingerprint(each) for each in part["environments"]}
+    keys = {each["label"]: content_key(each) for each in part["environments"]}
     places = {arm["label"]: place for place, arm in enumerate(part["arms"])}
     measurements = {
         (case["id"], places[each["arm"]]): {**each, "arm": None, "host": None}
@@ -72,6 +72,6 @@ def _seen(part: Result) -> list[object]:
     }
     return [
         part["runs"][0]["started"],
-        [prints[a["environment"]] for a in part["arms"]],
+        [keys[a["environment"]] for a in part["arms"]],
         measurements,
     ]

@@ -10,7 +10,7 @@ from typing import Literal
 from packaging.version import InvalidVersion, Version
 
 from torchrig.results.document import TIME, Comparison, Measurement, Result
-from torchrig.results.identity import fingerprint, obstacle
+from torchrig.results.identity import content_key, obstacle
 
 FEWEST_POINTS = 3  # two points say no more than their comparison does
 
@@ -75,7 +75,7 @@ def _histories(result: Result) -> Iterator[tuple[str, Axis, list[_Stop]]]:
     for arm in result["arms"]:
         environment = environments[arm["environment"]]
         words = [environment.get("target", ""), *(f"{k}={v}" for k, v in arm["params"].items())]
-        same = json.dumps([fingerprint(environment), arm["params"]], sort_keys=True)
+        same = json.dumps([content_key(environment), arm["params"]], sort_keys=True)
         release = _release(environment.get("torch"))
         stop = _Stop(arm["label"], arm["run"], same, release, dates[arm["run"]])
         groups[" ".join(words).strip()].append(stop)
