@@ -118,7 +118,7 @@ def lock(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def calibrate(session: nox.Session) -> None:
-    """Measure how often verdicts and intervals are wrong. Takes about two hours."""
+    """Measure how often verdicts and intervals are wrong. Takes an hour or two."""
     session.install("--editable", ".")
     session.run("python", "benchmarks/calibrate.py", *session.posargs)
 
