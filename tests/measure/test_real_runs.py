@@ -261,6 +261,12 @@ def test_with_no_engine_auto_says_so_and_docker_refuses(here, cpu_python):
     assert "No Docker engine" in torchrig("build", "--runtime", "docker", env=env, code=3).err
 
 
+def test_the_choice_of_runtime_is_told_once_for_a_python_file(here, cpu_python):
+    (here / "own.py").write_text("import torchrig\n@torchrig.workload\ndef f(): return lambda: 0")
+    done = torchrig("run", "own.py", "--rounds", 1, env={"DOCKER_HOST": f"unix://{here}/none"})
+    assert done.err.count("using venvs from the same locks") == 1
+
+
 def test_doctor_measures_noise_and_has_a_remedy_for_a_missing_engine(here, cpu_python):
     found = torchrig("doctor", *JSON, env={"DOCKER_HOST": f"unix://{here}/none"}).json
     assert 0 < found["noise"]["deviation"] < found["noise"]["smallest_change"]

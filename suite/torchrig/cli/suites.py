@@ -1,6 +1,7 @@
 """The suites that a command's arguments name. Python files are listed by the environments."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,7 +28,8 @@ def listing_fleet(recipes: Sequence[Recipe], flags: Flags) -> "Fleet":
     from torchrig.measure.fleet import Fleet
 
     here = not flags.get("slurm")
-    return Fleet(build_all(recipes, options.workshop_from(flags), here), seed=0, probing=here)
+    workshop = replace(options.workshop_from(flags), tells_runtime=False)  # the run tells it
+    return Fleet(build_all(recipes, workshop, here), seed=0, probing=here)
 
 
 def suites_from(names: Sequence[str], flags: Flags, recipes: Sequence[Recipe] = ()) -> list[Suite]:

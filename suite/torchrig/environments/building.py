@@ -66,6 +66,7 @@ def lock_all(
 def choose_engine(recipes: Sequence[Recipe], workshop: Workshop) -> "DockerClient | None":
     """The engine to use, or None to run on this machine."""
     runtime = workshop.runtime
+    announce = workshop.say if workshop.tells_runtime else lambda _: None
     for recipe in recipes:
         if (recipe.interpreter and runtime == "docker") or (recipe.image and runtime == "venv"):
             raise InputError(f"{recipe.spec} can't run with --runtime {runtime}.")
@@ -77,7 +78,7 @@ def choose_engine(recipes: Sequence[Recipe], workshop: Workshop) -> "DockerClien
     if not required and (runtime != "auto" or not any(recipe.locked for recipe in recipes)):
         return None
     if not required and any(r.interpreter or Path(r.python).is_absolute() for r in recipes):
-        workshop.say("Using venvs, since an environment names a Python of this machine.")
+        announce("Using venvs, since an environment names a Python of this machine.")
         return None
     try:
         client = engine.connect()
@@ -86,10 +87,10 @@ def choose_engine(recipes: Sequence[Recipe], workshop: Workshop) -> "DockerClien
             raise BuildError(f"{error} at {address}. --runtime venv measures here.") from error
         if required:
             raise BuildError(f"{error}. Start one, or set DOCKER_HOST.") from error
-        workshop.say(f"{error}: using venvs from the same locks.")
+        announce(f"{error}: using venvs from the same locks.")
         return None
     if runtime == "auto":
-        workshop.say("Using Docker.")
+        announce("Using Docker.")
     return client
 
 

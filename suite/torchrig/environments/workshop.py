@@ -41,6 +41,7 @@ class Workshop:
     files: Path | None = None
     say: Callable[[str], None] = lambda _: None
     frugal: bool = False
+    tells_runtime: bool = True
 
     def folder(self, name: str) -> Path:
         path = self.cache / name
