@@ -24,11 +24,13 @@ PASSES = 4
 SHORTEST_NS = 20_000
 
 # The machine drifts far more than 3%, so Timer runs as an arm and takes turns with our loop.
+# Its own clock looks for an accelerator at each reading, which is not negligible in short blocks.
 _AS_AN_ARM = """
-import os
+import os, time
 if os.environ["ARM"] == "timer":
     from torch.utils.benchmark import Timer
-    timer, log = Timer({stmt!r}, globals=dict(globals())), open({log!r}, "a", buffering=1)
+    timer = Timer({stmt!r}, globals=dict(globals()), timer=time.perf_counter)
+    log = open({log!r}, "a", buffering=1)
     step = lambda: print(os.getppid(), timer.blocked_autorange(min_run_time=0.01).median, file=log)
 else:
     step = lambda: {stmt}
