@@ -93,9 +93,9 @@ def test_its_nox_sessions_and_make_targets_exist():
         assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
 
 
-def test_the_commands_of_the_ci_recipe_work(folder):
-    (recipe,) = map(yaml.safe_load, blocks("yaml", ROOT / "docs/ci.md"))
-    lines = [step.get("run", "") for step in recipe["jobs"]["benchmark"]["steps"]]
+def test_the_commands_of_the_ci_spec_work(folder):
+    (spec,) = map(yaml.safe_load, blocks("yaml", ROOT / "docs/ci.md"))
+    lines = [step.get("run", "") for step in spec["jobs"]["benchmark"]["steps"]]
     run, report = (shlex.split(x.partition(">>")[0])[1:] for x in lines if x.startswith("torchrig"))
     assert torchrig(*run, "--dry-run").code == 0
     assert "2.14.1" in torchrig(*report).out

@@ -3,19 +3,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torchrig.environments.named import named_environments
-from torchrig.environments.recipes import resolve
 from torchrig.environments.releases import requirements_for
-from torchrig.environments.specs import Spec, parse_spec
+from torchrig.environments.spec_syntax import ParsedSpec, parse_spec
+from torchrig.environments.specs import resolve
 from torchrig.errors import InputError
 
 
-def recipes(*specs, extra=()):
+def resolved(*specs, extra=()):
     return resolve(specs, extra, named_environments())
 
 
 def test_a_comma_separates_only_before_a_key():
     spec = parse_spec("2.14.1,with=numpy>=1.26,<2,env.CUDA_VISIBLE_DEVICES=0,1, label=a b")
-    assert spec == Spec(
+    assert spec == ParsedSpec(
         "2.14.1", {"label": "a b"}, ("numpy>=1.26,<2",), {"CUDA_VISIBLE_DEVICES": "0,1"}
     )
 
@@ -29,7 +29,7 @@ VALUES = st.text("abc019.,<>-_/é", min_size=1)
     st.dictionaries(st.sampled_from(["A", "OMP_X"]), VALUES),
 )
 def test_a_spec_survives_being_printed(keys, requirements, variables):
-    spec = Spec("cpu", keys, tuple(requirements), variables)
+    spec = ParsedSpec("cpu", keys, tuple(requirements), variables)
     assert parse_spec(str(spec)) == spec
 
 
@@ -38,12 +38,12 @@ def test_a_spec_survives_being_printed(keys, requirements, variables):
 )
 def test_any_text_is_a_spec_or_is_refused(pieces):
     try:
-        (recipe,) = recipes("".join(pieces))
+        (environment,) = resolved("".join(pieces))
     except InputError as error:
         refusal = str(error)
         assert refusal
     else:
-        assert recipe.label.isprintable()
+        assert environment.label.isprintable()
 
 
 def test_secrets_are_not_printed():
@@ -52,7 +52,7 @@ def test_secrets_are_not_printed():
 
 
 def test_labels_come_out_distinct():
-    labels = [each.label for each in recipes("cpu", "cpu", "2.13.0,label=cpu#2", "cpu")]
+    labels = [each.label for each in resolved("cpu", "cpu", "2.13.0,label=cpu#2", "cpu")]
     assert labels == ["cpu", "cpu#3", "cpu#2", "cpu#4"]
 
 
@@ -75,7 +75,7 @@ def test_labels_come_out_distinct():
 )
 def test_bad_specs(specs, message):
     with pytest.raises(InputError, match=message):
-        recipes(*specs)
+        resolved(*specs)
 
 
 @pytest.mark.parametrize(
@@ -94,5 +94,5 @@ def test_each_release_gets_its_torchvision(release, torchvision):
 def test_unquoted_versions_in_a_users_file_keep_their_zeros(tmp_path):
     path = tmp_path / "environments.yaml"
     path.write_text("environments:\n  2.10: {python: 3.10, requirements: [torch], env: {A: 1.50}}")
-    (recipe,) = resolve(["2.10"], (), named_environments(path))
-    assert (recipe.python, recipe.variables) == ("3.10", {"A": "1.50"})
+    (environment,) = resolve(["2.10"], (), named_environments(path))
+    assert (environment.python, environment.variables) == ("3.10", {"A": "1.50"})

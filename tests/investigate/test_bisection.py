@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 
 from results.scripted import scripted
 from rig import journalled, start, torchrig, wait_until, wheel
+from torchrig.environments.context import BuildContext
 from torchrig.environments.named import named_environments
-from torchrig.environments.recipes import resolve
-from torchrig.environments.workshop import Workshop
+from torchrig.environments.specs import resolve
 from torchrig.errors import InputError
 from torchrig.investigate.answer import as_data
 from torchrig.investigate.bisection import UnusableError, bisect
-from torchrig.investigate.lineup import line_up
-from torchrig.investigate.shelf import OverBudgetError, Shelf
+from torchrig.investigate.disk_budget import DiskBudget, OverBudgetError
+from torchrig.investigate.search_range import search_range
 from torchrig.results.analysis import reanalyse
 
 
@@ -83,7 +83,7 @@ def test_an_undecided_probe_or_a_gradual_change_is_not_guessed():
 
 
 def line(good=None, bad=None, *listed):
-    return line_up(good, bad, listed, (), named_environments(), print)
+    return search_range(good, bad, listed, (), named_environments(), print)
 
 
 def test_the_releases_between_the_ends_in_either_order():
@@ -105,22 +105,20 @@ def test_one_python_is_used_throughout(tmp_path):
     assert {each.python for each in line(None, None, "2.13.0", f"wheel:{own}")} == {"3.10"}
 
 
-def test_the_shelf_removes_only_its_own_and_only_when_it_must(tmp_path):
+def test_the_disk_budget_removes_only_its_own_and_only_when_it_must(tmp_path):
     code = f"# {'x' * 10**8}"  # with NumPy, each is then between 0.1 and 0.2 GB
-    recipes = resolve(
-        [f"wheel:{wheel(tmp_path, 'torch', f'2.{n}', code)}" for n in range(4)], (), {}
-    )
-    workshop, venvs = Workshop(tmp_path / "cache", "venv"), tmp_path / "cache/venvs"
+    specs = resolve([f"wheel:{wheel(tmp_path, 'torch', f'2.{n}', code)}" for n in range(4)], (), {})
+    context, venvs = BuildContext(tmp_path / "cache", "venv"), tmp_path / "cache/venvs"
 
     def present():
         return sorted(path.name[6:9] for path in venvs.glob("*/lib/*/*/torch-*"))
 
-    Shelf(recipes, workshop, 9e9, tmp_path / "theirs").stock(recipes[:1])
-    for wanted in (recipes[:3], recipes[2:]):
-        Shelf(recipes, workshop, 2.2e9, tmp_path / "ours").stock(wanted)
+    DiskBudget(specs, context, 9e9, tmp_path / "theirs").stock(specs[:1])
+    for wanted in (specs[:3], specs[2:]):
+        DiskBudget(specs, context, 2.2e9, tmp_path / "ours").stock(wanted)
     assert present() == ["2.0", "2.2", "2.3"]
     with pytest.raises(OverBudgetError, match="Raise it"):
-        Shelf(recipes, workshop, 2.2e9, tmp_path / "ours").stock(recipes[1:])
+        DiskBudget(specs, context, 2.2e9, tmp_path / "ours").stock(specs[1:])
 
 
 def line_of(*values):

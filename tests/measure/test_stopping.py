@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from torchrig.measure.ledger import Ledger
+from torchrig.measure.run_state import RunState
 from torchrig.plan.planning import Settings, make_plan
 from torchrig.plan.selection import Selection
 from torchrig.plan.suites import statement_suite
@@ -46,7 +46,7 @@ def plan_for(cases, arms, **settings):
 
 
 def simulate(plan, noise, ratio, seed):
-    random, ledger, times = np.random.default_rng(seed), Ledger(plan), {}
+    random, run_state, times = np.random.default_rng(seed), RunState(plan), {}
     for case in plan.cases:
         # The machine wanders slowly and widely, for all arms alike; single blocks are disturbed.
         drift = lfilter([1], [1, -0.98], random.normal(0, 0.05, ROUNDS * BLOCKS))
@@ -54,7 +54,7 @@ def simulate(plan, noise, ratio, seed):
             logs = drift + noise(random).repeat(BLOCKS) + random.exponential(0.01, ROUNDS * BLOCKS)
             blocks = 1e6 * np.exp(logs) * (ratio if arm.baseline else 1)
             times[case.id, arm.label] = blocks.astype(int).reshape(ROUNDS, BLOCKS).tolist()
-    while (due := ledger.due())[1]:
+    while (due := run_state.due())[1]:
         number, records = due
         for record in records:
             arms = {
@@ -66,12 +66,14 @@ def simulate(plan, noise, ratio, seed):
                         "blocks_ns": times[record.case.id, arm.label][number - 1],
                     },
                 }
-                for arm in ledger.open_arms(record)
+                for arm in run_state.open_arms(record)
             }
-            ledger.enter({"case": record.case.id, "round": number, "turns": "block", "arms": arms})
+            run_state.enter(
+                {"case": record.case.id, "round": number, "turns": "block", "arms": arms}
+            )
     return [
         compare("", side(record, "a"), side(record, arm.label), plan.rule)
-        for record in ledger.cases.values()
+        for record in run_state.cases.values()
         for arm in plan.arms[1:]
     ]
 

@@ -11,10 +11,10 @@ import pytest
 from uv import find_uv_bin
 
 from rig import ROOT, torchrig
+from torchrig.environments.context import BuildContext
+from torchrig.environments.device_check import try_container
 from torchrig.environments.named import named_environments
-from torchrig.environments.presence import try_container
-from torchrig.environments.recipes import resolve
-from torchrig.environments.workshop import Workshop
+from torchrig.environments.specs import resolve
 from torchrig.errors import BuildError
 
 pytestmark = [pytest.mark.docker, pytest.mark.torch]
@@ -61,10 +61,10 @@ def test_the_cuda_image_builds_without_a_gpu_and_has_its_imports(engine):
 
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a GPU")
 def test_an_engine_that_has_no_gpu_says_so_from_the_bare_base(engine, tmp_path):
-    (recipe,) = resolve(["cuda"], (), named_environments())
-    workshop = Workshop(tmp_path, base_image=os.environ["TORCHRIG_BASE_IMAGE"], offline=True)
+    (spec,) = resolve(["cuda"], (), named_environments())
+    context = BuildContext(tmp_path, base_image=os.environ["TORCHRIG_BASE_IMAGE"], offline=True)
     with pytest.raises(BuildError, match=r"can't run on the target cuda: .*gpu"):
-        try_container(recipe, workshop, engine)
+        try_container(spec, context, engine)
 
 
 def test_infer_runs_in_the_graphcore_image_and_its_files_come_and_go(stand_in, here):

@@ -5,21 +5,21 @@ import shutil
 import pytest
 
 from rig import torchrig
-from torchrig.environments.containers import ContainerSite
+from torchrig.environments.containers import DockerRuntime
 from torchrig.environments.named import named_environments
-from torchrig.environments.recipes import resolve
+from torchrig.environments.specs import resolve
 from torchrig.environments.targets import TARGETS
 from torchrig.errors import InputError
 
 no_gpu = pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a GPU")
 
 
-def recipe(spec, file=None):
+def resolved(spec, file=None):
     return resolve([spec], (), named_environments(file))[0]
 
 
 def container(spec):
-    return ContainerSite(None, "image", "python", recipe(spec), None)._settings()
+    return DockerRuntime(None, "image", "python", resolved(spec), None)._settings()
 
 
 @pytest.mark.parametrize(
@@ -44,18 +44,18 @@ def container(spec):
 )
 def test_what_cant_be_honoured_is_refused_by_name(spec, message):
     with pytest.raises(InputError, match=message):
-        recipe(spec)
+        resolved(spec)
 
 
 def test_a_named_environment_has_options_that_keys_override(tmp_path):
     path = tmp_path / "environments.yaml"
     entry = "environments:\n  big: {target: cuda, requirements: [torch],\n    options: {%s}}"
     path.write_text(entry % "gpus: [2, 3], tf32: true, timing: graph")
-    options = recipe("big,timing=event", path).options
+    options = resolved("big,timing=event", path).options
     assert (options["gpus"], options["tf32"], options["timing"]) == (["2", "3"], True, "event")
     path.write_text(entry % "tf23: true")
     with pytest.raises(InputError, match=r"line 3: Unknown option 'tf23'.*'tf32'"):
-        recipe("big", path)
+        resolved("big", path)
 
 
 def test_gpus_are_chosen_by_id_in_a_container_and_outside_one():
@@ -63,15 +63,15 @@ def test_gpus_are_chosen_by_id_in_a_container_and_outside_one():
     assert (every["Count"], every["DeviceIDs"], every["Capabilities"]) == (-1, [], [["gpu"]])
     assert (two["Count"], two["DeviceIDs"]) == (0, ["1", "3"])
     assert container("cuda")["network_mode"] == "none"
-    assert TARGETS["cuda"].local_variables(recipe("cuda,gpus=1,3").options) == {
+    assert TARGETS["cuda"].local_variables(resolved("cuda,gpus=1,3").options) == {
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "CUDA_VISIBLE_DEVICES": "1,3",
     }
 
 
 def test_a_release_on_cuda_can_read_the_driver():
-    assert "nvidia-ml-py" in recipe("2.13.0,target=cuda").requirements
-    assert "nvidia-ml-py" not in recipe("2.13.0").requirements
+    assert "nvidia-ml-py" in resolved("2.13.0,target=cuda").requirements
+    assert "nvidia-ml-py" not in resolved("2.13.0").requirements
 
 
 def test_ipus_get_their_grants_and_the_simulator_gets_none(monkeypatch):

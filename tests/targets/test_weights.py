@@ -7,8 +7,8 @@ from threading import Thread
 
 import pytest
 
+from torchrig.environments.context import BuildContext
 from torchrig.environments.weights import fetch_weights
-from torchrig.environments.workshop import Workshop
 from torchrig.errors import BuildError
 
 GOOD = f"net-{hashlib.sha256(b'weights').hexdigest()[:8]}.pth"
@@ -25,7 +25,7 @@ def fetch(tmp_path, monkeypatch):
     ) as site:
         Thread(target=site.serve_forever, args=(0.01,)).start()
         address = f"http://127.0.0.1:{site.server_port}"
-        yield lambda name: fetch_weights(f"{address}/{name}", Workshop(tmp_path / "cache"))
+        yield lambda name: fetch_weights(f"{address}/{name}", BuildContext(tmp_path / "cache"))
         site.shutdown()
 
 

@@ -19,7 +19,7 @@ from torchrig.cli.values import gigabytes
 from torchrig.errors import InputError, MeasureError
 
 if TYPE_CHECKING:
-    from torchrig.environments.recipes import Recipe
+    from torchrig.environments.specs import EnvironmentSpec
     from torchrig.investigate.bisection import Findings
     from torchrig.measure.running import Ending
     from torchrig.plan.planning import Plan
@@ -66,42 +66,42 @@ def bisect(subject: str | None, good: str | None, bad: str | None, **flags: Any)
     from torchrig.environments.building import choose_engine
     from torchrig.environments.named import named_environments
     from torchrig.investigate import bisection
-    from torchrig.investigate.lineup import line_up
-    from torchrig.investigate.probes import Probes
-    from torchrig.investigate.shelf import Shelf
+    from torchrig.investigate.disk_budget import DiskBudget
+    from torchrig.investigate.search_range import search_range
+    from torchrig.investigate.trials import Probes
     from torchrig.measure.running import require_one_clock, require_unused
     from torchrig.plan.planning import Settings
 
     named = named_environments(flags["environments_file"])
-    recipes = line_up(good, bad, flags["specs"], flags["requirements"], named, say)
-    labels, ends = [recipe.label for recipe in recipes], [recipes[0], recipes[-1]]
-    require_one_clock(recipes)
+    specs = search_range(good, bad, flags["specs"], flags["requirements"], named, say)
+    labels, ends = [spec.label for spec in specs], [specs[0], specs[-1]]
+    require_one_clock(specs)
     if flags["resume"] and flags["out"] is None:
         raise InputError("--resume needs --out, the folder of the run to go on with.")
     out = flags["out"] = flags["out"] or new_folder()
     if not flags["resume"]:
         require_unused(out, _STATE)
     if flags["runtime"] == "auto" and not flags["dry_run"]:
-        flags["runtime"] = (
-            "docker" if choose_engine(recipes, options.workshop_from(flags)) else "venv"
-        )
-    workshop = replace(options.workshop_from(flags), frugal=True)
-    shelf = Shelf(recipes, workshop, flags["disk"], out / _BUILT)
-    suites = _one_case(subject, ends, lambda: shelf.stock(ends), flags)
+        flags["runtime"] = "docker" if choose_engine(specs, options.context_from(flags)) else "venv"
+    context = replace(options.context_from(flags), frugal=True)
+    disk_budget = DiskBudget(specs, context, flags["disk"], out / _BUILT)
+    suites = _one_case(subject, ends, lambda: disk_budget.stock(ends), flags)
     case = suites[0].cases[0].id
     if flags["dry_run"]:
         _print_line(case, labels, flags["format_"])
         return
 
-    def run(plan: "Plan", chosen: "Sequence[Recipe]", folder: Path, resume: bool) -> "Ending":
+    def run(
+        plan: "Plan", chosen: "Sequence[EnvironmentSpec]", folder: Path, resume: bool
+    ) -> "Ending":
         return execute(plan, chosen, {**flags, "out": folder, "resume": resume})
 
     limits = {name: flags[name] for name in ("margin", "rounds", "budget", "timeout")}
-    settings = Settings(_seed(suites, recipes, flags), flags=options.hosting_flags(flags), **limits)
-    probes = Probes(suites, recipes, settings, out, shelf, run, say)
+    settings = Settings(_seed(suites, specs, flags), flags=options.hosting_flags(flags), **limits)
+    probes = Probes(suites, specs, settings, out, disk_budget, run, say)
     try:
         found = bisection.bisect(
-            *(len(recipes), probes, flags["metric"], flags["margin"]),
+            *(len(specs), probes, flags["metric"], flags["margin"]),
             lambda place, reason: say(f"Skipping {labels[place]}: {reason}"),
         )
     except (KeyboardInterrupt, MeasureError):
@@ -111,7 +111,7 @@ def bisect(subject: str | None, good: str | None, bad: str | None, **flags: Any)
 
 
 def _one_case(
-    subject: str | None, ends: "list[Recipe]", build_ends: Callable[[], None], flags: Flags
+    subject: str | None, ends: "list[EnvironmentSpec]", build_ends: Callable[[], None], flags: Flags
 ) -> "tuple[Suite, ...]":
     from torchrig.cli.suites import is_python, suites_from
     from torchrig.plan.selection import select_one
@@ -147,14 +147,14 @@ def _recorded(path: Path, flags: Flags) -> "Suite":
     return replace(suite, cases=(suite.cases[0].with_values(arm.params),))
 
 
-def _seed(suites: "Sequence[Suite]", recipes: "Sequence[Recipe]", flags: Flags) -> int:
+def _seed(suites: "Sequence[Suite]", specs: "Sequence[EnvironmentSpec]", flags: Flags) -> int:
     """It is kept with a hash of the question, which must be the same on resuming."""
     from torchrig.hashing import fingerprint
     from torchrig.results.files import write_whole
 
     case, path = suites[0].cases[0], flags["out"] / _STATE
     question = fingerprint(
-        *(case.id, case.definition, [recipe.spec for recipe in recipes]),
+        *(case.id, case.definition, [spec.text for spec in specs]),
         *(flags["metric"], flags["margin"], flags["rounds"], flags["budget"] is None),
     )
     if not flags["resume"]:

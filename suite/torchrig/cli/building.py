@@ -21,11 +21,11 @@ def lock(upgrade: bool, format_: str, **flags: Any) -> None:
     """
     from torchrig.environments.building import choose_engine, lock_all
 
-    recipes, workshop = options.recipes_from(flags), options.workshop_from(flags)
-    if as_found := [recipe.spec for recipe in recipes if not recipe.locked]:
+    specs, context = options.specs_from(flags), options.context_from(flags)
+    if as_found := [spec.text for spec in specs if not spec.locked]:
         raise InputError(f"{as_found[0]} is used as it is, so it has no lock.")
-    locks = lock_all(recipes, workshop, choose_engine(recipes, workshop), True, upgrade)
-    paths = {r.label: str(each.path) for r, each in zip(recipes, locks, strict=True) if each}
+    locks = lock_all(specs, context, choose_engine(specs, context), True, upgrade)
+    paths = {r.label: str(each.path) for r, each in zip(specs, locks, strict=True) if each}
     _print_places(paths, "lock", format_)
 
 
@@ -41,8 +41,8 @@ def build(format_: str, **flags: Any) -> None:
     """
     from torchrig.environments.building import build_all
 
-    built = build_all(options.recipes_from(flags), options.workshop_from(flags))
-    _print_places({each.recipe.label: each.location for each in built}, "location", format_)
+    built = build_all(options.specs_from(flags), options.context_from(flags))
+    _print_places({each.spec.label: each.location for each in built}, "location", format_)
 
 
 @click.command()
@@ -58,8 +58,8 @@ def clean(dry_run: bool, format_: str, **flags: Any) -> None:
     """
     from torchrig.environments.cleaning import clean_up
 
-    recipes = options.recipes_from(flags) if flags["specs"] else None
-    items = clean_up(recipes, options.workshop_from(flags), dry_run)
+    specs = options.specs_from(flags) if flags["specs"] else None
+    items = clean_up(specs, options.context_from(flags), dry_run)
     if format_ == "json":
         options.print_json({"removed": [item._asdict() for item in items]})
         return

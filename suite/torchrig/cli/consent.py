@@ -13,7 +13,7 @@ from torchrig.cli.options import Flags, say
 from torchrig.errors import InputError
 
 if TYPE_CHECKING:
-    from torchrig.environments.recipes import Recipe
+    from torchrig.environments.specs import EnvironmentSpec
     from torchrig.plan.planning import Plan
     from torchrig.results.document import Result
 
@@ -42,10 +42,10 @@ def confirm(lines: Iterable[str], flags: Flags) -> None:
         raise InputError("Nothing was run. If you trust this result, answer y or add --yes.")
 
 
-def rebuilt(result: "Result", plan: "Plan", flags: Flags) -> "tuple[Plan, list[Recipe]]":
+def rebuilt(result: "Result", plan: "Plan", flags: Flags) -> "tuple[Plan, list[EnvironmentSpec]]":
     """The plan with its files, and its environments. `flags` gain the recorded way of hosting."""
-    from torchrig.investigate import needs, preview
-    from torchrig.investigate.rebuilding import environments_of, recipe_of
+    from torchrig.investigate import local_inputs, preview
+    from torchrig.investigate.rebuilding import environments_of, spec_of
     from torchrig.investigate.replanning import run_of
 
     environments = environments_of(result, plan.arms)
@@ -54,27 +54,27 @@ def rebuilt(result: "Result", plan: "Plan", flags: Flags) -> "tuple[Plan, list[R
     bases = {each["image"].get("base") for each in environments if "image" in each} - {None}
     if len(bases) == 1 and not flags["base_image"]:
         flags["base_image"] = bases.pop()
-    workshop = options.workshop_from(flags)
-    wheels = [needs.wheels_of(each, workshop) for each in environments]
-    interpreters = list(map(needs.interpreter_of, environments))
-    folder = needs.folder_of(environments, run_of(result, plan.arms[-1].label)["plan"])
-    files = needs.files_of(plan)
+    context = options.context_from(flags)
+    wheels = [local_inputs.wheels_of(each, context) for each in environments]
+    interpreters = list(map(local_inputs.interpreter_of, environments))
+    folder = local_inputs.folder_of(environments, run_of(result, plan.arms[-1].label)["plan"])
+    files = local_inputs.files_of(plan)
     every = (*(need for each in wheels for need in each), *interpreters, folder, *files)
     wanted = list(dict.fromkeys(filter(None, every)))
-    base = flags["base_image"] if workshop.runtime != "venv" else None
+    base = flags["base_image"] if context.runtime != "venv" else None
     shown = preview.installing(environments, base), preview.running(plan.cases)
     confirm([*shown[0], *shown[1], *preview.needing(wanted)], flags)
     if flags["dry_run"]:
         return plan, []
 
     supplied = [*flags["supplied"], *([str(flags["files"])] if flags["files"] and folder else [])]
-    places = needs.gather(wanted, supplied, workshop)
+    places = local_inputs.gather(wanted, supplied, context)
     flags["files"] = Path(places[folder]) if folder else flags["files"]
-    recipes = [
-        recipe_of(each, [Path(places[need]) for need in own], places[found] if found else None)
+    specs = [
+        spec_of(each, [Path(places[need]) for need in own], places[found] if found else None)
         for each, own, found in zip(environments, wheels, interpreters, strict=True)
     ]
     first, *others = plan.suites
     first = replace(first, files={need.name: Path(places[need]) for need in files})
     settings = replace(plan.settings, flags=options.hosting_flags(flags))
-    return replace(plan, suites=(first, *others), settings=settings), recipes
+    return replace(plan, suites=(first, *others), settings=settings), specs

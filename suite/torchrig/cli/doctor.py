@@ -12,7 +12,7 @@ from torchrig.cli import options
 from torchrig.errors import BuildError, InputError, MeasureError
 
 if TYPE_CHECKING:
-    from torchrig.measure.fitness import Diagnosis
+    from torchrig.measure.diagnosis import Diagnosis
 
 # Bound by overhead, by memory, by the vector units and by the caches.
 _CASES = "add or exp or (matmul and not backward) or transpose_copy"
@@ -30,21 +30,21 @@ def doctor(format_: str, **flags: Any) -> None:
       torchrig doctor -e cpu
     """
     from torchrig.cli.progress import Display
-    from torchrig.measure.fitness import findings, noise_of
+    from torchrig.measure.diagnosis import findings, noise_of
     from torchrig.measure.running import run_plan
     from torchrig.plan.planning import Settings, make_plan
     from torchrig.plan.selection import Selection
     from torchrig.plan.suites import load_suite
 
-    recipe, *others = options.recipes_from(flags)
+    spec, *others = options.specs_from(flags)
     if others:
         raise InputError("doctor compares one environment with itself. Give -e once.")
-    recipes = [recipe, replace(recipe, label=f"{recipe.label}#2")]
-    labels, settings = [each.label for each in recipes], Settings(seed=0, rounds=_ROUNDS)
+    specs = [spec, replace(spec, label=f"{spec.label}#2")]
+    labels, settings = [each.label for each in specs], Settings(seed=0, rounds=_ROUNDS)
     plan = make_plan([load_suite("quick")], Selection(_CASES), labels, settings)
     with Display() as display, TemporaryDirectory() as out:
-        workshop = options.workshop_from(flags, display.note)
-        ending = run_plan(plan, recipes, workshop, Path(out), False, display)
+        context = options.context_from(flags, display.note)
+        ending = run_plan(plan, specs, context, Path(out), False, display)
     if ending.result["runs"][0]["state"] != "complete":
         raise ending.error or click.Abort
     if all(each["status"] != "ok" for each in ending.result["comparisons"]):
@@ -52,7 +52,7 @@ def doctor(format_: str, **flags: Any) -> None:
             f"Nothing could be measured: {ending.result['comparisons'][0]['reason']}"
         )
     noise = noise_of(ending.result)
-    found = findings(ending.result, noise, workshop.cache, _engine())
+    found = findings(ending.result, noise, context.cache, _engine())
     if format_ == "json":
         options.print_json({"noise": asdict(noise), "findings": list(map(asdict, found))})
         return
@@ -66,7 +66,7 @@ def doctor(format_: str, **flags: Any) -> None:
 
 def _engine() -> "Diagnosis":
     from torchrig.environments.engine import connect
-    from torchrig.measure.fitness import Diagnosis
+    from torchrig.measure.diagnosis import Diagnosis
 
     try:
         return Diagnosis("engine", f"Docker {connect().version()['Version']} answers.")

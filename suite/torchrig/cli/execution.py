@@ -18,15 +18,15 @@ from torchrig.cli.results import enforce
 from torchrig.errors import InputError, MeasureError
 
 if TYPE_CHECKING:
-    from torchrig.environments.recipes import Recipe
-    from torchrig.measure.ledger import Entry
+    from torchrig.environments.specs import EnvironmentSpec
+    from torchrig.measure.run_state import Entry
     from torchrig.measure.running import Ending
     from torchrig.plan.planning import Plan
 
 
 def carry_out(
     plan: "Plan",
-    recipes: "Sequence[Recipe]",
+    specs: "Sequence[EnvironmentSpec]",
     flags: Flags,
     report: "Callable[[Ending], None]",
     announce: "Callable[[Plan, Entry], None] | None" = None,
@@ -43,11 +43,11 @@ def carry_out(
             raise InputError("--shard and --slurm can't be used together. Try --slurm shards=N.")
         plan = divide(plan, flags["shard"][1])[flags["shard"][0] - 1]
     if flags["dry_run"]:
-        require_one_clock(recipes)
+        require_one_clock(specs)
         _print_plan(plan, flags["format_"])
         return
     out = flags["out"] = flags["out"] or new_folder()
-    ending = execute(plan, recipes, flags, announce and partial(announce, plan))
+    ending = execute(plan, specs, flags, announce and partial(announce, plan))
     report(ending)
     say(f"Saved {out / RESULT} and {REPORT}.")
     if ending.error:
@@ -61,7 +61,7 @@ def carry_out(
 
 def execute(
     plan: "Plan",
-    recipes: "Sequence[Recipe]",
+    specs: "Sequence[EnvironmentSpec]",
     flags: Flags,
     announce: "Callable[[Entry], None] | None" = None,
 ) -> "Ending":
@@ -74,7 +74,7 @@ def execute(
     from torchrig.results.files import REPORT, write_whole
 
     with Display(announce) as display:
-        run = plan, recipes, options.workshop_from(flags, display.note), flags["out"]
+        run = plan, specs, options.context_from(flags, display.note), flags["out"]
         if flags["slurm"]:
             ending = run_on_cluster(*run, flags["resume"], flags["slurm"], Display)
         else:

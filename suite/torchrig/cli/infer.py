@@ -16,7 +16,7 @@ from torchrig.cli.spreading import spread
 from torchrig.errors import InputError
 
 if TYPE_CHECKING:
-    from torchrig.environments.recipes import Recipe
+    from torchrig.environments.specs import EnvironmentSpec
     from torchrig.measure.running import Ending
     from torchrig.plan.inference import Inference
 
@@ -94,14 +94,14 @@ def infer(config: str | None, config_path: Path | None, **flags: Any) -> None:
     asked = _inference(values)
     if not flags["resume"]:
         flags["out"] = flags["out"] or new_folder()
-    recipes = options.recipes_from(flags, partial(_options, values, for_ipus, flags["out"]))
-    for recipe in recipes:
-        _check(recipe, asked)
-    if len(recipes) == 1 and across is None:
+    specs = options.specs_from(flags, partial(_options, values, for_ipus, flags["out"]))
+    for spec in specs:
+        _check(spec, asked)
+    if len(specs) == 1 and across is None:
         flags["rounds"] = flags["rounds"] or 1
     flags |= {"keywords": None, "ids": (), "tags": ()}
     log = partial(_log, model=asked.model, aside=flags["format_"] != "terminal")
-    measure([inference_suite(asked)], flags, recipes, values.get("iterations", _ITERATIONS), log)
+    measure([inference_suite(asked)], flags, specs, values.get("iterations", _ITERATIONS), log)
 
 
 def _values(config: str | None, path: Path | None, flags: Flags) -> tuple[Flags, Flags]:
@@ -157,13 +157,13 @@ def _options(values: Flags, for_ipus: Flags, out: Path | None, target: str) -> d
     return {k: str(v).lower() if isinstance(v, bool) else str(v) for k, v in keys.items()}
 
 
-def _check(recipe: "Recipe", asked: "Inference") -> None:
-    if recipe.target != "graphcore":
+def _check(spec: "EnvironmentSpec", asked: "Inference") -> None:
+    if spec.target != "graphcore":
         return
-    if recipe.options["synthetic_data"] != (asked.data == "synthetic"):
-        raise InputError(f"The synthetic_data of {recipe.label} contradicts --data {asked.data}.")
-    stages = len(recipe.options["pipeline_splits"]) + 1
-    if recipe.options["device_iterations"] < stages:
+    if spec.options["synthetic_data"] != (asked.data == "synthetic"):
+        raise InputError(f"The synthetic_data of {spec.label} contradicts --data {asked.data}.")
+    stages = len(spec.options["pipeline_splits"]) + 1
+    if spec.options["device_iterations"] < stages:
         raise InputError(
             f"{_SPLITS} makes {stages} stages, which need as many --device-iterations."
         )

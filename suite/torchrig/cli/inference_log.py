@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 from torchrig.results.text import visible
 
 if TYPE_CHECKING:
-    from torchrig.measure.ledger import ArmRecord
+    from torchrig.measure.run_state import ArmRecord
     from torchrig.measure.running import Ending
     from torchrig.plan.cases import Case
     from torchrig.results.document import Measurement
 
 
 def log_lines(ending: "Ending", model: str) -> Iterator[str]:
-    (record,), (case,) = ending.ledger.cases.values(), ending.result["cases"]
-    arms = ending.ledger.plan.arms
+    (record,), (case,) = ending.run_state.cases.values(), ending.result["cases"]
+    arms = ending.run_state.plan.arms
     for arm, measurement in zip(arms, case["measurements"], strict=True):
         if len(arms) > 1:
             yield f"{visible(arm.label)}:"

@@ -97,7 +97,7 @@ def _explained(ending: "Ending", flags: Flags) -> None:
     from torchrig.report.formats import show
     from torchrig.results.files import write_whole
 
-    time, (record,) = ending.result["comparisons"][0], ending.ledger.cases.values()
+    time, (record,) = ending.result["comparisons"][0], ending.run_state.cases.values()
     traces = {}
     for side, arm in zip(("baseline", "candidate"), record.arms.values(), strict=True):
         if arm.profiles:

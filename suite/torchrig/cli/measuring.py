@@ -10,10 +10,10 @@ from torchrig.cli.execution import carry_out, seed_from
 from torchrig.cli.options import Flags
 
 if TYPE_CHECKING:
-    from torchrig.environments.recipes import Recipe
-    from torchrig.measure.ledger import Entry
+    from torchrig.environments.specs import EnvironmentSpec
+    from torchrig.measure.run_state import Entry
     from torchrig.measure.running import Ending
-    from torchrig.plan.planning import Pace, Plan
+    from torchrig.plan.planning import FixedTiming, Plan
     from torchrig.plan.suites import Suite
 
 
@@ -57,26 +57,28 @@ def timeit(statements: tuple[str, ...], setup: tuple[str, ...], **flags: Any) ->
 def measure(
     suites: "Sequence[Suite]",
     flags: Flags,
-    recipes: "Sequence[Recipe]" = (),
+    specs: "Sequence[EnvironmentSpec]" = (),
     single_steps: int | None = None,
     before_report: "Callable[[Ending], None]" = lambda _: None,
-    pace: "Pace | None" = None,
+    fixed_timing: "FixedTiming | None" = None,
     announce: "Callable[[Plan, Entry], None] | None" = None,
 ) -> None:
     from torchrig.plan.planning import Settings, make_plan
     from torchrig.report.formats import show
 
-    recipes = recipes or options.recipes_from(flags)
+    specs = specs or options.specs_from(flags)
     chosen = {name: flags[name] for name in ("margin", "rounds", "budget", "timeout")}
     chosen |= {"across": options.across_from(flags), "flags": options.hosting_flags(flags)}
-    settings = Settings(seed_from(flags), single_steps=single_steps, pace=pace, **chosen)
-    plan = make_plan(suites, options.selection_from(flags), [r.label for r in recipes], settings)
+    settings = Settings(
+        seed_from(flags), single_steps=single_steps, fixed_timing=fixed_timing, **chosen
+    )
+    plan = make_plan(suites, options.selection_from(flags), [r.label for r in specs], settings)
 
     def report(ending: "Ending") -> None:
         before_report(ending)
         show(ending.result, flags["format_"])
 
-    carry_out(plan, recipes, flags, report, announce)
+    carry_out(plan, specs, flags, report, announce)
 
 
 COMMANDS = [run, timeit]

@@ -16,7 +16,7 @@ from torchrig.errors import InputError
 from torchrig.results.text import visible
 
 if TYPE_CHECKING:
-    from torchrig.environments.recipes import Recipe
+    from torchrig.environments.specs import EnvironmentSpec
     from torchrig.measure.running import Ending
     from torchrig.plan.op_bench import Filters
     from torchrig.plan.suites import Suite
@@ -113,21 +113,21 @@ def ops(paths: tuple[Path, ...], **flags: Any) -> None:
     """
     from torchrig.cli import ops_files, ops_log
     from torchrig.plan.op_bench import filtered
-    from torchrig.plan.planning import Pace
+    from torchrig.plan.planning import FixedTiming
 
     if flags["device"].startswith("cuda"):
         flags["specs"] = flags["specs"] or ("cuda",)
-    recipes, filters, mode = options.recipes_from(flags), _filters(flags), _mode(flags)
-    _translate(flags, recipes)
+    specs, filters, mode = options.specs_from(flags), _filters(flags), _mode(flags)
+    _translate(flags, specs)
     if flags["list_tests"] or flags["list_ops"]:
-        ops_log.print_list(_suites(paths, recipes, None, flags), flags)
+        ops_log.print_list(_suites(paths, specs, None, flags), flags)
         return
     ops_files.require_writable(flags)
-    suites = filtered(_suites(paths, recipes, filters.tag, flags), filters, mode)
+    suites = filtered(_suites(paths, specs, filters.tag, flags), filters, mode)
     flags["tags"] = flags["tags"] or ("all",)  # the filters have chosen
     iterations = flags["iterations"] if (flags["iterations"] or 0) > 0 else None
     warming = _ITERATIONS if flags["warmup_iterations"] == -1 else flags["warmup_iterations"]
-    pace = Pace(iterations, warming or 0, flags["min_time_per_test"])
+    fixed_timing = FixedTiming(iterations, warming or 0, flags["min_time_per_test"])
     single_steps = (iterations or _ITERATIONS) if flags["print_per_iter"] else None
 
     def conclude(ending: "Ending") -> None:
@@ -135,7 +135,7 @@ def ops(paths: tuple[Path, ...], **flags: Any) -> None:
         click.echo("\n".join(map(visible, lines)), err=flags["format_"] != "terminal")
         ops_files.write_all(ending, flags)
 
-    measure(suites, flags, recipes, single_steps, conclude, pace)
+    measure(suites, flags, specs, single_steps, conclude, fixed_timing)
 
 
 def _filters(flags: Flags) -> "Filters":
@@ -161,14 +161,14 @@ def _mode(flags: Flags) -> str | None:
     return "script" if flags["use_jit"] else "compile" if flags["use_compile"] else None
 
 
-def _translate(flags: Flags, recipes: "Sequence[Recipe]") -> None:
+def _translate(flags: Flags, specs: "Sequence[EnvironmentSpec]") -> None:
     """Turn the script's flags into ours, and refuse what its formats have no way to say."""
     if "PyTorch" not in words(flags["framework"]):
         raise InputError(f"--framework {flags['framework']} leaves nothing: only PyTorch is run.")
-    for recipe in recipes:
-        if recipe.options["timing"] != "wall":
-            raise InputError(f"`ops` reports wall time, and {recipe.label} asks for another.")
-    if flags["device"].startswith("cuda") and all(each.target != "cuda" for each in recipes):
+    for spec in specs:
+        if spec.options["timing"] != "wall":
+            raise InputError(f"`ops` reports wall time, and {spec.label} asks for another.")
+    if flags["device"].startswith("cuda") and all(each.target != "cuda" for each in specs):
         raise InputError("--device cuda needs an environment with target=cuda.")
     for ours, *theirs in (
         ("threads", "omp_num_threads", "mkl_num_threads"),
@@ -179,14 +179,14 @@ def _translate(flags: Flags, recipes: "Sequence[Recipe]") -> None:
         for name in (name for name, value in given.items() if str(value) != str(first)):
             say(f"Warning: --{name.replace('_', '-')} is ignored, since {ours} is set to {first}.")
     flags["threads"] = flags["threads"] and str(flags["threads"])
-    if len(recipes) == 1 and not flags["across"]:
+    if len(specs) == 1 and not flags["across"]:
         flags["rounds"] = flags["rounds"] or 1
 
 
 def _suites(
-    paths: Sequence[Path], recipes: "Sequence[Recipe]", tag: str | None, flags: Flags
+    paths: Sequence[Path], specs: "Sequence[EnvironmentSpec]", tag: str | None, flags: Flags
 ) -> "list[Suite]":
-    from torchrig.cli.suites import listing_fleet
+    from torchrig.cli.suites import listing_pool
     from torchrig.measure.discovery import list_tests
     from torchrig.plan.op_bench import file_suites, scripts_in
     from torchrig.plan.suites import OPERATORS, load_suite
@@ -194,8 +194,8 @@ def _suites(
     if not paths:
         return [load_suite(OPERATORS)]
     scripts = scripts_in(paths)
-    with listing_fleet(recipes, flags) as fleet:
-        lister = partial(list_tests, fleet, tag, flags["timeout"], lambda text: say(visible(text)))
+    with listing_pool(specs, flags) as pool:
+        lister = partial(list_tests, pool, tag, flags["timeout"], lambda text: say(visible(text)))
         return file_suites(scripts, lister)
 
 

@@ -50,7 +50,7 @@ class Timed:
 
 
 def timed_by_arm(ending: Ending) -> dict[str, list[Timed]]:
-    plan = ending.ledger.plan
+    plan = ending.run_state.plan
     variants = Counter(case.workload.name for case in plan.cases)
     timed: dict[str, list[Timed]] = {arm.label: [] for arm in plan.arms}
     for case, stored in zip(plan.cases, ending.result["cases"], strict=True):

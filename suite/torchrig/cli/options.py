@@ -14,8 +14,8 @@ from torchrig.cli.values import duration, fail_on_option, percent, words
 from torchrig.errors import InputError
 
 if TYPE_CHECKING:
-    from torchrig.environments.recipes import Recipe
-    from torchrig.environments.workshop import Workshop
+    from torchrig.environments.context import BuildContext
+    from torchrig.environments.specs import EnvironmentSpec
     from torchrig.plan.cases import Value
     from torchrig.plan.planning import Across
     from torchrig.plan.selection import Selection
@@ -203,20 +203,20 @@ def print_text(text: str) -> None:
     click.echo(encodable(text, sys.stdout.encoding or "utf-8"))
 
 
-def recipes_from(
+def specs_from(
     flags: Flags, options_for: Callable[[str], Mapping[str, str]] = lambda _: {}
-) -> "list[Recipe]":
+) -> "list[EnvironmentSpec]":
     from torchrig.environments.named import named_environments
-    from torchrig.environments.recipes import resolve
+    from torchrig.environments.specs import resolve
 
     named = named_environments(flags["environments_file"])
     return resolve(flags["specs"], flags["requirements"], named, options_for)
 
 
-def workshop_from(flags: Flags, notes: Callable[[str], None] = say) -> "Workshop":
+def context_from(flags: Flags, notes: Callable[[str], None] = say) -> "BuildContext":
     from platformdirs import user_cache_path
 
-    from torchrig.environments.workshop import Workshop
+    from torchrig.environments.context import BuildContext
 
     cache = Path(os.path.expanduser(flags["cache_dir"] or user_cache_path("torchrig"))).absolute()
     runtime = flags["runtime"]
@@ -224,7 +224,7 @@ def workshop_from(flags: Flags, notes: Callable[[str], None] = say) -> "Workshop
         if runtime == "docker" or any(spec.startswith("image:") for spec in flags.get("specs", ())):
             raise InputError("--slurm runs venvs and interpreters, since nodes have no Docker.")
         runtime = "venv" if runtime == "auto" else runtime
-    return Workshop(
+    return BuildContext(
         cache, runtime, flags["base_image"], flags["offline"], flags.get("files"), notes
     )
 

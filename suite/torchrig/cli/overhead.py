@@ -78,22 +78,22 @@ def overhead(models: tuple[str, ...], **flags: Any) -> None:
     """
     from torchrig.cli.suites import suites_from
     from torchrig.plan.overhead import overhead_suite
-    from torchrig.plan.planning import Pace
+    from torchrig.plan.planning import FixedTiming
     from torchrig.stats.verdicts import FIRST_LOOK
 
     if flags["nloops"] is not None:
         say("Warning: --nloops is ignored. Use --timer-min-run-time or --rounds.")
-    recipes = options.recipes_from(flags)
+    specs = options.specs_from(flags)
     lstm = {name: flags[name] for name, _ in _LSTM_FLAGS.values()}
     suites = [
-        overhead_suite(name, lstm) or suites_from([name], flags, recipes)[0]
+        overhead_suite(name, lstm) or suites_from([name], flags, specs)[0]
         for name in dict.fromkeys(models)
     ]
     flags |= {"keywords": None, "ids": (), "tags": (), "threads": flags["threads"] or _threads()}
     flags["across"] = f"record_function=off,{flags['sampling']}"
     share = flags["timer_min_run_time"] / (flags["rounds"] or FIRST_LOOK)
-    pace = Pace(warm_calls=flags["warmup"], least_seconds=share)
-    measure(suites, flags, recipes, None, lambda ending: _print_table(ending, flags), pace)
+    fixed_timing = FixedTiming(warm_calls=flags["warmup"], least_seconds=share)
+    measure(suites, flags, specs, None, lambda ending: _print_table(ending, flags), fixed_timing)
 
 
 def _threads() -> str:

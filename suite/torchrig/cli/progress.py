@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from torchrig.measure.ledger import Entry
+from torchrig.measure.run_state import Entry
 
 
 class Display:

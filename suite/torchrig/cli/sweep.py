@@ -14,7 +14,7 @@ from torchrig.errors import InputError
 from torchrig.results.text import visible
 
 if TYPE_CHECKING:
-    from torchrig.environments.recipes import Recipe
+    from torchrig.environments.specs import EnvironmentSpec
     from torchrig.plan.cases import Case
 
 _WARM_STEPS, _STEPS = 3, 10  # the script's
@@ -50,41 +50,43 @@ def sweep(extra_args: tuple[str, ...], **flags: Any) -> None:
       torchrig sweep -m resnet18 bert -t eval,train -d cpu --precision bf16
     """
     from torchrig.cli.sweep_log import SweepLog
-    from torchrig.plan.planning import Pace
+    from torchrig.plan.planning import FixedTiming
     from torchrig.plan.suites import Suite
     from torchrig.plan.sweep import model_options, sweep_cases
 
     tests = chosen(flags["tests"], "test", ("eval", "train"))
     by_device = not flags["specs"] and not flags["across"]
-    recipes = _recipes(flags)
+    specs = _specs(flags)
     log = SweepLog(flags["output"], extra_args, by_device, aside=flags["format_"] != "terminal")
-    by_suite = _models(flags, recipes)
+    by_suite = _models(flags, specs)
     models = [model for each in by_suite.values() for model in each]
     values = model_options(extra_args, models, lambda text: say(visible(text)))
     if flags["jit"] and values.setdefault("mode", "script") == "compile":
         raise InputError("--jit can't be used with a compiling option. Try --across mode=.")
     values |= {"batch": flags["bs"]} if flags["bs"] else {}
-    if by_device or (len(recipes) == 1 and not flags["across"]):
+    if by_device or (len(specs) == 1 and not flags["across"]):
         flags["rounds"] = flags["rounds"] or 1
     flags |= {"keywords": None, "ids": (), "tags": ()}
     suites = [Suite(k, tuple(sweep_cases(v, tests, values))) for k, v in by_suite.items()]
-    measure(suites, flags, recipes, _STEPS, log.write, Pace(warm_calls=_WARM_STEPS), log.announce)
+    measure(
+        suites, flags, specs, _STEPS, log.write, FixedTiming(warm_calls=_WARM_STEPS), log.announce
+    )
 
 
-def _recipes(flags: Flags) -> "list[Recipe]":
+def _specs(flags: Flags) -> "list[EnvironmentSpec]":
     from torchrig.environments.targets import TARGETS
 
     if flags["devices"] is None:
-        return options.recipes_from(flags)
+        return options.specs_from(flags)
     devices = chosen(flags["devices"], "device", TARGETS)
     flags["specs"] = flags["specs"] or tuple(devices)
-    recipes = options.recipes_from(flags)
-    if {recipe.target for recipe in recipes} != set(devices):
+    specs = options.specs_from(flags)
+    if {spec.target for spec in specs} != set(devices):
         raise InputError(f"-d {flags['devices']} contradicts the targets of -e. Leave out -d.")
-    return recipes
+    return specs
 
 
-def _models(flags: Flags, recipes: "Sequence[Recipe]") -> "dict[str, list[Case]]":
+def _models(flags: Flags, specs: "Sequence[EnvironmentSpec]") -> "dict[str, list[Case]]":
     """By the suite that `run` would find them in."""
     from torchrig.catalog.models import HUBS, MODELS
     from torchrig.cli.suites import is_python, suites_from
@@ -94,7 +96,7 @@ def _models(flags: Flags, recipes: "Sequence[Recipe]") -> "dict[str, list[Case]]
     names = [name for text in flags["models"] for name in words(text)]
     if flags["models"] and not names:
         raise InputError("-m needs the name of a model.")
-    own = suites_from(list(filter(is_python, names)), flags, recipes)
+    own = suites_from(list(filter(is_python, names)), flags, specs)
     by_suite: dict[str, list[Case]] = {}
     for name in names or [each.name for each in MODELS]:
         if not is_python(name):

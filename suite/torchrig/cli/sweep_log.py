@@ -7,7 +7,7 @@ import click
 
 from torchrig.cli.arm_files import file_tags, require_replaceable, tagged
 from torchrig.cli.options import say
-from torchrig.measure.ledger import Entry
+from torchrig.measure.run_state import Entry
 from torchrig.measure.running import Ending
 from torchrig.plan.planning import Plan
 from torchrig.results.files import write_text
@@ -48,7 +48,7 @@ class SweepLog:
 
     def _record(self, row: Row, ending: Ending) -> dict[str, Any]:
         record = record_of(row) | {"name": row.case["workload"], "extra_args": self._extra_args}
-        seen = ending.ledger.cases[row.case["id"]].arms[row.measurement["arm"]]
+        seen = ending.run_state.cases[row.case["id"]].arms[row.measurement["arm"]]
         if seen.inspection is None and seen.failure is None:
             record["status"] = "UserInterrupted" if row.run["state"] == "interrupted" else "NotRun"
         return record

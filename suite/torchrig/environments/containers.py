@@ -11,8 +11,8 @@ from torchrig.environments.engine import engine_errors, is_local
 from torchrig.environments.folders import archive
 from torchrig.environments.images import LABEL
 from torchrig.environments.options import output_folders
-from torchrig.environments.recipes import Recipe
-from torchrig.environments.sites import ERRORS_KEPT, EXIT_SECONDS
+from torchrig.environments.runtime import ERRORS_KEPT, EXIT_SECONDS
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import TARGETS
 
 if TYPE_CHECKING:
@@ -23,20 +23,25 @@ _FRAME_HEADER = struct.Struct(">BxxxL")
 _STDOUT = 1
 
 
-class ContainerSite:
-    runtime = "docker"
+class DockerRuntime:
+    name = "docker"
     scratch = "/tmp"
 
     def __init__(
-        self, client: "DockerClient", image: str, python: str, recipe: Recipe, files: Path | None
+        self,
+        client: "DockerClient",
+        image: str,
+        python: str,
+        spec: EnvironmentSpec,
+        files: Path | None,
     ) -> None:
         self._client, self._image, self._python = client, image, python
-        self._recipe, self._files = recipe, files
+        self._spec, self._files = spec, files
         self._container: Any = None
         self._lifeline: Any = None
 
     def open(self) -> None:
-        with engine_errors(f"start a container for {self._recipe.label}"):
+        with engine_errors(f"start a container for {self._spec.label}"):
             self._container = self._client.containers.create(self._image, **self._settings())
             self._lifeline = self._container.attach_socket(params={"stdin": 1, "stream": 1})
             self._container.start()
@@ -46,7 +51,7 @@ class ContainerSite:
     def _settings(self) -> dict[str, Any]:
         from docker.types import Mount
 
-        recipe = self._recipe
+        spec = self._spec
         settings: dict[str, Any] = {
             # It ends with its input, so the container goes even if the host is killed.
             "entrypoint": ["cat"],
@@ -67,7 +72,7 @@ class ContainerSite:
             "use_config_proxy": False,
             "mounts": [
                 Mount(folder, folder, type="bind")
-                for folder in dict.fromkeys(map(_writable, output_folders(recipe.options)))
+                for folder in dict.fromkeys(map(_writable, output_folders(spec.options)))
             ],
         }
         if self._files:
@@ -77,7 +82,7 @@ class ContainerSite:
             # A remote engine gets a copy, in a volume that goes with the container.
             settings["mounts"] += [mounted if is_local(self._client) else Mount(folder, None)]
             settings["working_dir"] = os.getcwd()
-        grants = TARGETS[recipe.target].grants(recipe.options, recipe.variables)
+        grants = TARGETS[spec.target].grants(spec.options, spec.variables)
         settings["mounts"] += grants.pop("mounts", [])
         settings["environment"] |= grants.pop("environment", {})
         return {**settings, **grants}

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
+from torchrig.environments.context import BuildContext
 from torchrig.environments.secrets import without_credentials
-from torchrig.environments.workshop import Workshop
 from torchrig.errors import BuildError, InputError
 
 _CONFIG, _INDEX = "config.json", "model.safetensors.index.json"
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")  # and no code, and no pickle
 
 
-def fetch_model(repository: str, workshop: Workshop) -> list[Path]:
+def fetch_model(repository: str, context: BuildContext) -> list[Path]:
     """`repository` is a folder, or a name on the hub with an optional @REVISION."""
-    folder = Path(repository) if Path(repository).is_dir() else _download(repository, workshop)
+    folder = Path(repository) if Path(repository).is_dir() else _download(repository, context)
     weights = [path for pattern in _WEIGHTS for path in sorted(folder.glob(pattern))]
     if not weights or not (folder / _CONFIG).is_file():
         raise InputError(
@@ -21,18 +21,18 @@ def fetch_model(repository: str, workshop: Workshop) -> list[Path]:
     return [folder / _CONFIG, *folder.glob(_INDEX), *weights]
 
 
-def _download(repository: str, workshop: Workshop) -> Path:
+def _download(repository: str, context: BuildContext) -> Path:
     from huggingface_hub import snapshot_download
 
     name, _, revision = repository.partition("@")
-    workshop.say(f"Looking up {repository}.")
+    context.say(f"Looking up {repository}.")
     try:
         return Path(
             snapshot_download(
                 name,
                 revision=revision or None,
                 allow_patterns=[_CONFIG, _INDEX, *_WEIGHTS],
-                local_files_only=workshop.offline,
+                local_files_only=context.offline,
             )
         )
     except (OSError, ValueError) as error:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from torchrig.bundled import DOCKER
+from torchrig.environments.context import BuildContext, require_disk
 from torchrig.environments.engine import engine_errors, is_local, platform_of
 from torchrig.environments.folders import archive
 from torchrig.environments.locks import Lock, install
-from torchrig.environments.recipes import Recipe
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import TARGETS
-from torchrig.environments.workshop import Workshop, require_disk
 from torchrig.errors import BuildError
 from torchrig.hashing import fingerprint
 from torchrig.results.document import Image
@@ -24,41 +24,43 @@ LABEL = "torchrig"  # on our containers and images; on an image, its value is th
 _LOG_KEPT = 25  # pieces of the build's log, shown if it fails
 
 
-def existing_image(client: "DockerClient", reference: str, workshop: Workshop) -> Any:
+def existing_image(client: "DockerClient", reference: str, context: BuildContext) -> Any:
     """The engine's copy of an image, which is pulled if it has none."""
     if (image := _find(client, reference)) is not None:
         return image
-    if workshop.offline:
+    if context.offline:
         raise BuildError(f"The engine has no image {reference}, and --offline forbids pulling it.")
-    workshop.say(f"Pulling {reference}.")
+    context.say(f"Pulling {reference}.")
     with engine_errors(f"pull {reference} (--base-image names another base)"):
         return client.images.pull(reference)
 
 
-def base_of(recipe: Recipe, python: str, workshop: Workshop) -> str:
-    return workshop.base_image or TARGETS[recipe.target].base.format(python=python)
+def base_of(spec: EnvironmentSpec, python: str, context: BuildContext) -> str:
+    return context.base_image or TARGETS[spec.target].base.format(python=python)
 
 
-def build_image(client: "DockerClient", recipe: Recipe, lock: Lock, workshop: Workshop) -> Image:
-    target = TARGETS[recipe.target]
+def build_image(
+    client: "DockerClient", spec: EnvironmentSpec, lock: Lock, context: BuildContext
+) -> Image:
+    target = TARGETS[spec.target]
     dockerfile = DOCKER / target.dockerfile
-    base_name = base_of(recipe, lock.python, workshop)
-    base = existing_image(client, base_name, workshop)
+    base_name = base_of(spec, lock.python, context)
+    base = existing_image(client, base_name, context)
     python = ".".join(lock.python.split(".")[:2])
     key = fingerprint(dockerfile.read_text(), lock.text, python, base.id)
     tag = f"torchrig-{dockerfile.stem}:{key}"
-    with workshop.exclusive(key):
+    with context.exclusive(key):
         if _find(client, tag) is None:
-            workshop.say(f"Building the image for {recipe.label}. This takes a few minutes.")
-            _require_room(client, lock, workshop)
-            with workshop.context(key) as context:
-                shutil.copy(dockerfile, context / "Dockerfile")
+            context.say(f"Building the image for {spec.label}. This takes a few minutes.")
+            _require_room(client, lock, context)
+            with context.scratch_folder(key) as build_folder:
+                shutil.copy(dockerfile, build_folder / "Dockerfile")
                 install(
-                    *(lock, recipe, workshop, "--target", context / "packages"),
+                    *(lock, spec, context, "--target", build_folder / "packages"),
                     *("--python-version", python),
                     *("--python-platform", platform_of(client, target.glibc)),
                 )
-                _build(client, context, tag, {"BASE": base.id, "PYTHON": python}, lock)
+                _build(client, build_folder, tag, {"BASE": base.id, "PYTHON": python}, lock)
     digest = next(iter(base.attrs.get("RepoDigests") or ()), base.id).rpartition("@")[2]
     return {"tag": tag, "id": _find(client, tag).id, "base": base_name, "base_digest": digest}
 
@@ -73,8 +75,8 @@ def _find(client: "DockerClient", reference: str) -> Any:
             return None
 
 
-def _require_room(client: "DockerClient", lock: Lock, workshop: Workshop) -> None:
-    require_disk(workshop.folder("contexts"), lock.text)
+def _require_room(client: "DockerClient", lock: Lock, context: BuildContext) -> None:
+    require_disk(context.folder("contexts"), lock.text)
     with engine_errors("describe itself"):
         root = Path(client.info()["DockerRootDir"])
     if is_local(client) and os.path.isdir(root):  # Docker Desktop's is inside its own machine
@@ -82,12 +84,12 @@ def _require_room(client: "DockerClient", lock: Lock, workshop: Workshop) -> Non
 
 
 def _build(
-    client: "DockerClient", context: Path, tag: str, arguments: dict[str, str], lock: Lock
+    client: "DockerClient", build_folder: Path, tag: str, arguments: dict[str, str], lock: Lock
 ) -> None:
     log: deque[str] = deque(maxlen=_LOG_KEPT)
     with engine_errors(f"build {tag}"):
         for event in client.api.build(
-            fileobj=cast(Any, archive(context)),
+            fileobj=cast(Any, archive(build_folder)),
             custom_context=True,
             tag=tag,
             buildargs=arguments,

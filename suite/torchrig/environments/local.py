@@ -11,14 +11,14 @@ from pathlib import Path
 
 import psutil
 
-from torchrig.environments.sites import ERRORS_KEPT, EXIT_SECONDS
+from torchrig.environments.runtime import ERRORS_KEPT, EXIT_SECONDS
 
 _MARK = "TORCHRIG_SITE"
 
 
-class LocalSite:
-    def __init__(self, python: Path, runtime: str, variables: Mapping[str, str]) -> None:
-        self.runtime, self.scratch = runtime, ""
+class LocalRuntime:
+    def __init__(self, python: Path, name: str, variables: Mapping[str, str]) -> None:
+        self.name, self.scratch = name, ""
         self._python, self._variables = python, variables
 
     def open(self) -> None:

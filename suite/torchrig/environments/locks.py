@@ -9,9 +9,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from torchrig.environments import releases, wheels
-from torchrig.environments.recipes import Recipe
+from torchrig.environments.context import BuildContext
 from torchrig.environments.secrets import without_credentials
-from torchrig.environments.workshop import Workshop
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import BuildError, InputError
 from torchrig.hashing import fingerprint
 
@@ -31,8 +31,8 @@ class Lock:
 
 
 def lock_for(
-    recipe: Recipe,
-    workshop: Workshop,
+    spec: EnvironmentSpec,
+    context: BuildContext,
     where: str | None,
     renew: bool = False,
     upgrade: bool = False,
@@ -41,82 +41,79 @@ def lock_for(
 
     `renew` resolves it again, keeping the pins that still fit unless `upgrade` is set.
     """
-    python = _python_version(recipe.python)
-    local = tuple(wheels.store(each, recipe.python, workshop) for each in recipe.local_packages)
-    if recipe.pins is not None:
-        path = workshop.folder("locks") / f"{fingerprint(recipe.pins)}.txt"
-        with workshop.exclusive(fingerprint(str(path))):
-            _save(recipe.pins, path)
-        return Lock(recipe.pins, path, python, local)
-    wanted = "\n".join([*recipe.requirements, *map(wheels.requirement, local)])
+    python = _python_version(spec.python)
+    local = tuple(wheels.store(each, spec.python, context) for each in spec.local_packages)
+    if spec.pins is not None:
+        path = context.folder("locks") / f"{fingerprint(spec.pins)}.txt"
+        with context.exclusive(fingerprint(str(path))):
+            _save(spec.pins, path)
+        return Lock(spec.pins, path, python, local)
+    wanted = "\n".join([*spec.requirements, *map(wheels.requirement, local)])
     options = ["--python-version", python]
-    stamp = f"{_STAMP}{fingerprint(sorted(recipe.requirements), python)}\n"
-    named = recipe.named
-    if named and (recipe.requirements, recipe.python, recipe.index, local) == (
+    stamp = f"{_STAMP}{fingerprint(sorted(spec.requirements), python)}\n"
+    named = spec.named
+    if named and (spec.requirements, spec.python, spec.index, local) == (
         named.requirements, named.python, None, ()
     ):  # fmt: skip
         path = named.lock
         options += ["--universal"]
         if path.exists() and not renew:
-            _require_current(path, stamp, recipe)
+            _require_current(path, stamp, spec)
     else:
         # Some releases have other dependencies in other wheels, which a universal lock gets wrong.
         options += ["--python-platform", where] if where else []
-        index = without_credentials(recipe.index or "")
+        index = without_credentials(spec.index or "")
         key = fingerprint(wanted, options, index, where or (sys.platform, platform.machine()))
-        path = workshop.folder("locks") / f"{key}.txt"
-    with workshop.exclusive(fingerprint(str(path))):
+        path = context.folder("locks") / f"{key}.txt"
+    with context.exclusive(fingerprint(str(path))):
         if renew or not path.exists():
-            workshop.say(f"Locking {recipe.label}.")
+            context.say(f"Locking {spec.label}.")
             earlier = [each for each in (path, named and named.lock) if each and each.exists()]
             pins = earlier[0].read_text() if earlier and not upgrade else ""
-            _save(stamp + _compile(wanted, pins, options, recipe, workshop), path)
+            _save(stamp + _compile(wanted, pins, options, spec, context), path)
     return Lock(_pins(path), path, python, local)
 
 
-def install(lock: Lock, recipe: Recipe, workshop: Workshop, *options: str | Path) -> None:
-    with workshop.context(fingerprint(*map(str, options))) as scratch:
+def install(lock: Lock, spec: EnvironmentSpec, context: BuildContext, *options: str | Path) -> None:
+    with context.scratch_folder(fingerprint(*map(str, options))) as scratch:
         file = scratch / "lock.txt"
-        file.write_text(wheels.restore_location(lock.text, workshop))
-        if workshop.frugal and not workshop.offline:
+        file.write_text(wheels.restore_location(lock.text, context))
+        if context.frugal and not context.offline:
             options = (*options, "--cache-dir", scratch / "uv")
-        workshop.uv(
-            f"install {recipe.label}",
+        context.uv(
+            f"install {spec.label}",
             *("pip", "install", "--require-hashes", "--no-deps", "--requirements", file, *options),
-            variables=_index(recipe),
+            variables=_index(spec),
         )
 
 
-def _index(recipe: Recipe) -> dict[str, str]:
+def _index(spec: EnvironmentSpec) -> dict[str, str]:
     """In a variable, since any user of the machine can read a command line."""
-    return {"UV_INDEX": recipe.index} if recipe.index else {}
+    return {"UV_INDEX": spec.index} if spec.index else {}
 
 
-def _compile(wanted: str, pins: str, options: list[str], recipe: Recipe, workshop: Workshop) -> str:
+def _compile(
+    wanted: str, pins: str, options: list[str], spec: EnvironmentSpec, context: BuildContext
+) -> str:
     with TemporaryDirectory() as scratch:
         source, output = Path(scratch) / "in.txt", Path(scratch) / "out.txt"
         source.write_text(wanted)
-        output.write_text(wheels.restore_location(pins, workshop))
+        output.write_text(wheels.restore_location(pins, context))
         try:
-            workshop.uv(
-                f"lock {recipe.label}",
+            context.uv(
+                f"lock {spec.label}",
                 *("pip", "compile", source, "--output-file", output, "--generate-hashes"),
                 *("--no-header", "--no-annotate", "--python", sys.executable, *options),
-                variables=_index(recipe),
+                variables=_index(spec),
             )
         except BuildError as error:
-            if "No solution found" not in str(error) or workshop.offline:
+            if "No solution found" not in str(error) or context.offline:
                 raise
-            absent = f"no version of torch=={recipe.release}" in " ".join(str(error).split())
-            if (
-                absent
-                and recipe.release
-                and not recipe.index
-                and recipe.release not in releases.KNOWN
-            ):
-                raise releases.unknown_release(recipe.release) from error
+            absent = f"no version of torch=={spec.release}" in " ".join(str(error).split())
+            if absent and spec.release and not spec.index and spec.release not in releases.KNOWN:
+                raise releases.unknown_release(spec.release) from error
             raise InputError(str(error)) from error
-        return wheels.hide_location(output.read_text(), workshop)
+        return wheels.hide_location(output.read_text(), context)
 
 
 def _save(text: str, path: Path) -> None:
@@ -133,11 +130,11 @@ def _pins(path: Path) -> str:
     return re.sub(r"(?m)^#.*\n", "", path.read_text())
 
 
-def _require_current(path: Path, stamp: str, recipe: Recipe) -> None:
+def _require_current(path: Path, stamp: str, spec: EnvironmentSpec) -> None:
     """An edited environments file must not be measured with yesterday's packages."""
     if stamp not in path.read_text():
         raise InputError(
-            f"{path} was not made from the requirements and Python that {recipe.label} has now. "
+            f"{path} was not made from the requirements and Python that {spec.label} has now. "
             "Renew it with `torchrig lock`."
         )
 

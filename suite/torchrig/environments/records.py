@@ -1,33 +1,33 @@
-"""What a result says about an environment: its recipe and lock, and what the worker found."""
+"""What a result says about an environment: its spec and lock, and what the worker found."""
 
 from torchrig.environments.building import Built
+from torchrig.environments.context import BuildContext
 from torchrig.environments.folders import folder_hash
 from torchrig.environments.options import recorded_options
 from torchrig.environments.secrets import public_variables
 from torchrig.environments.workers import Message
-from torchrig.environments.workshop import Workshop
 from torchrig.errors import BuildError
 from torchrig.results.document import Environment
 
 
-def environment_record(built: Built, probe: Message, workshop: Workshop) -> Environment:
-    recipe, lock = built.recipe, built.lock
+def environment_record(built: Built, probe: Message, context: BuildContext) -> Environment:
+    spec, lock = built.spec, built.lock
     record: Environment = {
-        "label": recipe.label,
-        "spec": recipe.spec,
-        "target": recipe.target,
-        "runtime": built.site.runtime,
+        "label": spec.label,
+        "spec": spec.text,
+        "target": spec.target,
+        "runtime": built.runtime.name,
         "pinned": lock is not None,
         "python": probe["python"],
         "torch": probe["torch"],
         "packages": probe["packages"],
-        "variables": public_variables({**probe["variables"], **recipe.variables}),
-        "settings": {**probe["settings"], **recorded_options(recipe.target, recipe.options)},
+        "variables": public_variables({**probe["variables"], **spec.variables}),
+        "settings": {**probe["settings"], **recorded_options(spec.target, spec.options)},
     }
     if built.image:
         record["image"] = built.image
-    if workshop.files:
-        record["files"] = {"name": workshop.files.name, "sha256": folder_hash(workshop.files)}
+    if context.files:
+        record["files"] = {"name": context.files.name, "sha256": folder_hash(context.files)}
     if lock:
         pinned = [version.partition("+")[0] for version in lock.versions("torch")]
         # A source checkout has no metadata, and metadata may be another copy's.
@@ -36,7 +36,7 @@ def environment_record(built: Built, probe: Message, workshop: Workshop) -> Envi
         }
         if pinned and not found.issubset(pinned):
             raise BuildError(
-                f"{recipe.label} imports torch {probe['torch']}, but its lock pins {pinned[0]}. "
+                f"{spec.label} imports torch {probe['torch']}, but its lock pins {pinned[0]}. "
                 "Another copy hides it: check PYTHONPATH."
             )
         record["lock"] = lock.text

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from torchrig.environments.context import BuildContext
 from torchrig.environments.secrets import without_credentials
-from torchrig.environments.workshop import Workshop
 from torchrig.errors import BuildError
 from torchrig.hashing import fingerprint
 
@@ -18,16 +18,16 @@ _CHUNK = 1 << 20
 _REMEDY = "Give a file with --weights, or use --random-weights."
 
 
-def fetch_weights(address: str, workshop: Workshop) -> Path:
+def fetch_weights(address: str, context: BuildContext) -> Path:
     name = _NAME.fullmatch(urlsplit(address).path.rpartition("/")[2])
     if name is None:
         raise BuildError(f"{without_credentials(address)} is not a file of weights. {_REMEDY}")
     path = _checkpoints() / name[0]
-    with workshop.exclusive(fingerprint(str(path))):
+    with context.exclusive(fingerprint(str(path))):
         if not path.exists():
-            if workshop.offline:
+            if context.offline:
                 raise BuildError(f"There is no {path}, and --offline forbids fetching. {_REMEDY}")
-            workshop.say(f"Fetching {path.name}.")
+            context.say(f"Fetching {path.name}.")
             _download(address, path, name[1] or "")
     return path
 

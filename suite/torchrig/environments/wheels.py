@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from torchrig.environments.workshop import Workshop
+from torchrig.environments.context import BuildContext
 from torchrig.errors import InputError
 
 # A lock names a local wheel under this, in place of a path on this machine.
@@ -20,20 +20,20 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def store(package: Path, python: str, workshop: Workshop) -> Path:
+def store(package: Path, python: str, context: BuildContext) -> Path:
     """The wheel of `package`, at wheels/<its hash>/<its name>."""
-    with TemporaryDirectory(dir=workshop.folder("wheels")) as scratch:
+    with TemporaryDirectory(dir=context.folder("wheels")) as scratch:
         wheel = package
         if package.suffix != ".whl":
             # A folder goes through an sdist, so that stale files in its build/ stay out.
-            workshop.uv(
+            context.uv(
                 f"build {package}",
                 *("build", package, "--python", python, "--out-dir", scratch),
                 *["--wheel"] * package.is_file(),
                 variables={"SOURCE_DATE_EPOCH": _EPOCH},
             )
             wheel = next(Path(scratch).glob("*.whl"))
-        stored = workshop.folder(f"wheels/{sha256(wheel)}") / wheel.name
+        stored = context.folder(f"wheels/{sha256(wheel)}") / wheel.name
         if not stored.exists():
             Path(shutil.copy(wheel, Path(scratch) / "copy")).replace(stored)
     return stored
@@ -47,9 +47,9 @@ def requirement(wheel: Path) -> str:
     return f"{name} @ {wheel.as_uri()}"
 
 
-def hide_location(text: str, workshop: Workshop) -> str:
-    return text.replace(workshop.folder("wheels").as_uri(), PLACEHOLDER)
+def hide_location(text: str, context: BuildContext) -> str:
+    return text.replace(context.folder("wheels").as_uri(), PLACEHOLDER)
 
 
-def restore_location(lock: str, workshop: Workshop) -> str:
-    return lock.replace(PLACEHOLDER, workshop.folder("wheels").as_uri())
+def restore_location(lock: str, context: BuildContext) -> str:
+    return lock.replace(PLACEHOLDER, context.folder("wheels").as_uri())

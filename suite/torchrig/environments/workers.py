@@ -13,8 +13,8 @@ from typing import Any
 import psutil
 
 from torchrig.bundled import PACKAGE
+from torchrig.environments.runtime import Process, Runtime
 from torchrig.environments.secrets import without_secrets
-from torchrig.environments.sites import Process, Site
 from torchrig.errors import MeasureError
 
 Message = dict[str, Any]
@@ -65,7 +65,7 @@ class Worker:
     def __init__(
         self,
         label: str,
-        site: Site,
+        runtime: Runtime,
         variables: Mapping[str, str],
         padding: int,
         spawn: bool = False,
@@ -75,11 +75,11 @@ class Worker:
         self._process: Process | None = None
         self._patience: float = START_SECONDS
         try:
-            self._process = site.start(["-c", _BOOTSTRAP, _HOST], variables)
+            self._process = runtime.start(["-c", _BOOTSTRAP, _HOST], variables)
         except OSError as error:
             raise self._lost(f"did not start: {error}") from error
         self.send(
-            {"code": worker_code(), "scratch": site.scratch, "padding": padding, "spawn": spawn}
+            {"code": worker_code(), "scratch": runtime.scratch, "padding": padding, "spawn": spawn}
         )
 
     def send(self, request: Message) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from torchrig.environments.secrets import HIDDEN
 from torchrig.hashing import fingerprint
-from torchrig.investigate.needs import Need
+from torchrig.investigate.local_inputs import Need
 from torchrig.investigate.rebuilding import index_of, pins
 from torchrig.investigate.replanning import is_built_in
 from torchrig.plan.cases import Case

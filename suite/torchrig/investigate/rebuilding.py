@@ -1,4 +1,4 @@
-"""The environments of a result, as recipes again."""
+"""The environments of a result, as specs again."""
 
 import os
 import re
@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from torchrig.environments.options import FOLDERS, OPTIONS, Options, honours, resolve_options
-from torchrig.environments.recipes import Recipe, resolve
 from torchrig.environments.secrets import HIDDEN
-from torchrig.environments.specs import parse_spec
+from torchrig.environments.spec_syntax import parse_spec
+from torchrig.environments.specs import EnvironmentSpec, resolve
 from torchrig.environments.targets import TARGETS
 from torchrig.environments.wheels import PLACEHOLDER
 from torchrig.errors import InputError, unknown
@@ -64,18 +64,20 @@ def index_of(environment: Environment) -> str | None:
     return parse_spec(spec).keys.get("index") if (spec := environment.get("spec")) else None
 
 
-def recipe_of(environment: Environment, wheels: Sequence[Path], interpreter: str | None) -> Recipe:
+def spec_of(
+    environment: Environment, wheels: Sequence[Path], interpreter: str | None
+) -> EnvironmentSpec:
     """`interpreter` is the SPEC of one that is used as it is, where there is no lock."""
     label, target = environment["label"], environment.get("target", "cpu")
     if target not in TARGETS:
         raise unknown("target", target, TARGETS)
     if interpreter:
-        (recipe,) = resolve([interpreter], (), {})
+        (spec,) = resolve([interpreter], (), {})
     else:
         python = re.match(r"3\.\d+", environment.get("python", ""), re.ASCII)
         if python is None:
             raise InputError(f"The result does not say which Python {label!r} had.")
-        recipe = Recipe(
+        spec = EnvironmentSpec(
             label,
             environment.get("spec", ""),
             python=python[0],
@@ -85,7 +87,7 @@ def recipe_of(environment: Environment, wheels: Sequence[Path], interpreter: str
         )
     options = _options(target, environment.get("settings", {}))
     return replace(
-        recipe, label=label, target=target, variables=variables(environment), options=options
+        spec, label=label, target=target, variables=variables(environment), options=options
     )
 
 

@@ -10,7 +10,7 @@ from torchrig.catalog.workload import Workload
 from torchrig.catalog.workloads import WORKLOADS
 from torchrig.errors import InputError, unknown
 from torchrig.plan.cases import Case, default_case
-from torchrig.plan.planning import Across, Arm, Pace, Plan, Settings, rule_for
+from torchrig.plan.planning import Across, Arm, FixedTiming, Plan, Settings, rule_for
 from torchrig.plan.selection import matching, only
 from torchrig.plan.suites import Suite
 from torchrig.results import document
@@ -117,7 +117,7 @@ def _settings(run: Run, arms: Sequence[Arm]) -> Settings:
         raise InputError("The options of this result's plan are not numbers.")
     axis = next(iter(arms[-1].params), None)
     values = tuple(dict.fromkeys(arm.params.get(axis or "") for arm in arms))
-    pace = {name: options[name] for name in Pace.__annotations__ if name in options}
+    fixed_timing = {name: options[name] for name in FixedTiming.__annotations__ if name in options}
     return Settings(
         plan["seed"],
         run["analysis"]["margin"],
@@ -126,7 +126,7 @@ def _settings(run: Run, arms: Sequence[Arm]) -> Settings:
         plan["timeout_s"],
         Across(axis, values) if axis else None,
         options.get("iterations"),
-        Pace(**pace) if pace else None,
+        FixedTiming(**fixed_timing) if fixed_timing else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""The ledger as a result document."""
+"""The state of a run as a result document."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -10,10 +10,10 @@ from torchrig.environments.workers import Message
 from torchrig.hashing import fingerprint
 from torchrig.measure.agreement import compare_outputs, compare_with_eager
 from torchrig.measure.attribution import explain
-from torchrig.measure.cautions import arm_cautions, pair_cautions, run_cautions
 from torchrig.measure.journal import Header
-from torchrig.measure.ledger import CaseRecord, Ledger
 from torchrig.measure.readings import cost_metrics, reading_metrics
+from torchrig.measure.run_state import CaseRecord, RunState
+from torchrig.measure.warnings import arm_warnings, pair_warnings, run_warnings
 from torchrig.plan.planning import Arm, Plan
 from torchrig.results import document
 from torchrig.results.analysis import compare, compare_memory, describe_rule, time_metric
@@ -39,15 +39,15 @@ def now() -> str:
 
 
 def assemble(
-    ledger: Ledger,
+    run_state: RunState,
     header: Header,
     state: document.State,
     environments: list[document.Environment],
     probes: Probes,
 ) -> Result:
-    plan = ledger.plan
+    plan = run_state.plan
     cases, times, peaks = [], [], []
-    for record in ledger.cases.values():
+    for record in run_state.cases.values():
         case = _case(record, plan, probes)
         cases.append(case)
         measured = {each["arm"]: each for each in case["measurements"]}
@@ -63,7 +63,7 @@ def assemble(
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "runs": [_run(ledger, header, state, probes)],
+        "runs": [_run(run_state, header, state, probes)],
         "hosts": [{"id": host, "hardware": found} for host, found in hardware.items()],
         "environments": environments,
         "arms": [
@@ -82,9 +82,11 @@ def assemble(
     }
 
 
-def _run(ledger: Ledger, header: Header, state: document.State, probes: Probes) -> document.Run:
-    plan, settings = ledger.plan, ledger.plan.settings
-    arms = [arm for record in ledger.cases.values() for arm in record.arms.values()]
+def _run(
+    run_state: RunState, header: Header, state: document.State, probes: Probes
+) -> document.Run:
+    plan, settings = run_state.plan, run_state.plan.settings
+    arms = [arm for record in run_state.cases.values() for arm in record.arms.values()]
     known = [arm.inspection for arm in arms if arm.inspection]
     threads = max((each["threads"] * each["instances"] for each in known), default=1)
     run: document.Run = {
@@ -103,14 +105,14 @@ def _run(ledger: Ledger, header: Header, state: document.State, probes: Probes) 
             "flags": list(settings.flags),
         },
         "analysis": describe_rule(plan.rule),
-        "rounds": ledger.rounds,
+        "rounds": run_state.rounds,
         "sources": {
             suite.name: suite.source for suite in plan.suites if suite.name and suite.source
         },
-        "warnings": [*plan.notes, *run_cautions(probes, ledger.rounds, threads)],
+        "warnings": [*plan.notes, *run_warnings(probes, run_state.rounds, threads)],
     }
     steps = {"iterations": settings.single_steps} if settings.single_steps else {}
-    if options := steps | (asdict(settings.pace) if settings.pace else {}):
+    if options := steps | (asdict(settings.fixed_timing) if settings.fixed_timing else {}):
         run["plan"]["options"] = options
     if plan.shard:
         run["plan"]["shard"] = cast(document.Shard, asdict(plan.shard))
@@ -118,7 +120,7 @@ def _run(ledger: Ledger, header: Header, state: document.State, probes: Probes) 
 
 
 def _case(record: CaseRecord, plan: Plan, probes: Probes) -> document.Case:
-    warnings = [text for arm in record.arms.values() for text in arm_cautions(arm)]
+    warnings = [text for arm in record.arms.values() for text in arm_warnings(arm)]
     if record.turns == "round" and len(plan.arms) > 1:
         warnings.append("The arms could not be resident together, so they took turns by round.")
     case: document.Case = {
@@ -190,7 +192,7 @@ def _compare(
         return comparison
     if explanation := explain(record.arms[base.label].profiles, record.arms[arm.label].profiles):
         comparison["explanation"] = explanation
-    warnings = list(pair_cautions(record.arms[base.label], record.arms[arm.label]))
+    warnings = list(pair_warnings(record.arms[base.label], record.arms[arm.label]))
     shared = record.case.axes.keys() - record.case.workload.params.keys()
     if all(axis in _SAME_WORK_AXES and axis in shared for axis in arm.params):
         generators = {

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from torchrig.measure.ledger import Profile
+from torchrig.measure.run_state import Profile
 from torchrig.results.document import Explanation, Operator, Part, ShapeUse
 from torchrig.stats.intervals import Sample
 

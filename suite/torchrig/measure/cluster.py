@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from torchrig.environments.building import Built, build_all
-from torchrig.environments.recipes import Recipe
-from torchrig.environments.workshop import Workshop
+from torchrig.environments.context import BuildContext
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError, MeasureError, RigError
 from torchrig.hashing import fingerprint
-from torchrig.measure.fleet import Fleet
+from torchrig.measure.input_files import supply
 from torchrig.measure.journal import Journal, replay
-from torchrig.measure.ledger import Ledger
+from torchrig.measure.pool import WorkerPool
+from torchrig.measure.run_state import RunState
 from torchrig.measure.running import (
     Ending,
     header_for,
@@ -26,7 +27,6 @@ from torchrig.measure.running import (
 from torchrig.measure.scheduler import Progress
 from torchrig.measure.signals import uninterrupted
 from torchrig.measure.slurm import Cluster, Queue
-from torchrig.measure.supplies import supply
 from torchrig.plan.planning import Plan
 from torchrig.plan.shards import divide
 from torchrig.results.document import State
@@ -45,7 +45,7 @@ class _Job:
 
     plan: Plan
     built: Sequence[Built]
-    workshop: Workshop
+    context: BuildContext
     folder: Path
     progress: Callable[[], Progress]
 
@@ -55,7 +55,7 @@ class _Job:
             signal.signal(number, signal.default_int_handler)
         try:
             header = header_for(self.plan, self.folder, (self.folder / JOURNAL).exists())
-            arguments = self.plan, self.built, self.workshop, self.folder, header, self.progress()
+            arguments = self.plan, self.built, self.context, self.folder, header, self.progress()
             if error := run_built(*arguments).error:
                 raise error
         except (RigError, KeyboardInterrupt) as error:
@@ -68,36 +68,36 @@ class _Job:
 
 def run_on_cluster(
     plan: Plan,
-    recipes: Sequence[Recipe],
-    workshop: Workshop,
+    specs: Sequence[EnvironmentSpec],
+    context: BuildContext,
     out: Path,
     resume: bool,
     cluster: Cluster,
     progress: Callable[[], Progress],
 ) -> Ending:
     """`progress` makes each job's own display, which prints to its log."""
-    require_one_clock(recipes)
-    queue, options = Queue(out / "slurm"), _sbatch_options(cluster, recipes)
+    require_one_clock(specs)
+    queue, options = Queue(out / "slurm"), _sbatch_options(cluster, specs)
     header, shards = header_for(plan, out, resume), min(cluster.shards, len(plan.cases))
     if not resume:
         require_unused(out, "shards")
-    built = _prepare(plan, recipes, workshop)
-    identity = fingerprint(shards, [(each.recipe.spec, each.location) for each in built])
+    built = _prepare(plan, specs, context)
+    identity = fingerprint(shards, [(each.spec.text, each.location) for each in built])
     if resume and header["environments"] != identity:
         raise InputError(f"The environments or the shards are not those of the run in {out}.")
     header["environments"] = identity
-    remote = replace(workshop, offline=True, say=print)
+    remote = replace(context, offline=True, say=print)
     jobs = [
         _Job(shard, built, remote, out.absolute() / "shards" / str(index), progress)
         for index, shard in enumerate(divide(plan, shards), 1)
     ]
     error: RigError | KeyboardInterrupt | None = None
     # This journal stays a header: it holds the plan and the seed, and keeps other hosts out.
-    with Journal(out / JOURNAL, header, Ledger(plan), resume):
+    with Journal(out / JOURNAL, header, RunState(plan), resume):
         try:
             if resume:
                 _withdraw(queue, _SILENCE_SECONDS)  # a killed host's jobs go on
-            _see_through(jobs, queue, options, cluster.retries, workshop.say)
+            _see_through(jobs, queue, options, cluster.retries, context.say)
         except (RigError, KeyboardInterrupt) as caught:
             error = caught
         with uninterrupted(drop=True):
@@ -108,21 +108,23 @@ def run_on_cluster(
             return _gathered(plan, jobs, out, error)
 
 
-def _prepare(plan: Plan, recipes: Sequence[Recipe], workshop: Workshop) -> list[Built]:
+def _prepare(plan: Plan, specs: Sequence[EnvironmentSpec], context: BuildContext) -> list[Built]:
     """Build and fetch. This machine need not have the device."""
-    built = build_all(recipes, workshop)
-    with Fleet(built, seed=0, probing=False) as fleet:
-        supply(fleet, plan, workshop)
+    built = build_all(specs, context)
+    with WorkerPool(built, seed=0, probing=False) as pool:
+        supply(pool, plan, context)
     return built
 
 
-def _sbatch_options(cluster: Cluster, recipes: Sequence[Recipe]) -> dict[str, str | int | bool]:
+def _sbatch_options(
+    cluster: Cluster, specs: Sequence[EnvironmentSpec]
+) -> dict[str, str | int | bool]:
     gpus = 0
-    for recipe in recipes:
-        if recipe.options.get("gpus") or "CUDA_VISIBLE_DEVICES" in recipe.variables:
-            raise InputError(f"Slurm chooses the GPUs, so {recipe.label} can't name any.")
-        if recipe.target == "cuda":
-            gpus = max(gpus, recipe.options["instances"])
+    for spec in specs:
+        if spec.options.get("gpus") or "CUDA_VISIBLE_DEVICES" in spec.variables:
+            raise InputError(f"Slurm chooses the GPUs, so {spec.label} can't name any.")
+        if spec.target == "cuda":
+            gpus = max(gpus, spec.options["instances"])
     asked = gpus and not cluster.sbatch.keys() & {"gres", "gpus-per-node"}
     return {**({"gres": f"gpu:{gpus}"} if asked else {}), **cluster.sbatch}
 
@@ -190,11 +192,11 @@ def _gathered(
         if not any((out / "slurm").glob("*_log.out")):  # no job began, so there is nothing to keep
             (out / JOURNAL).unlink()
         raise error
-    result, ledger = merge([read_result(folder / RESULT) for folder in saved]), Ledger(plan)
+    result, run_state = merge([read_result(folder / RESULT) for folder in saved]), RunState(plan)
     result = with_shard_warning(result)
     places = {case.id: place for place, case in enumerate(plan.cases)}
     result["cases"].sort(key=lambda case: places[case["id"]])
     for folder in saved:
-        replay((folder / JOURNAL).read_bytes(), folder / JOURNAL, ledger)
+        replay((folder / JOURNAL).read_bytes(), folder / JOURNAL, run_state)
     write_result(result, out / RESULT)
-    return Ending(result, error, ledger)
+    return Ending(result, error, run_state)

@@ -4,31 +4,31 @@ from collections.abc import Callable
 from typing import Any
 
 from torchrig.errors import InputError
-from torchrig.measure.fleet import Fleet
+from torchrig.measure.pool import WorkerPool
 from torchrig.results.text import visible
 
 
 def list_tests(
-    fleet: Fleet,
+    pool: WorkerPool,
     tag: str | None,
     timeout: float,
     note: Callable[[str], None],
     definition: dict[str, Any],
 ) -> list[dict[str, Any]] | None:
     """Those of every environment that can run the file, or None if none can."""
-    replies = fleet.inquire("tests", definition=definition, tag=tag, timeout=timeout)
+    replies = pool.inquire("tests", definition=definition, tag=tag, timeout=timeout)
     return _gathered(replies, "tests", definition["file"], note)
 
 
 def list_workloads(
-    fleet: Fleet,
+    pool: WorkerPool,
     timeout: float,
     note: Callable[[str], None],
     definition: dict[str, Any],
     paths: dict[str, str],
 ) -> list[dict[str, Any]]:
     """Those of every environment that can run the file. One at least must."""
-    replies = fleet.inquire("workloads", definition=definition, paths=paths, timeout=timeout)
+    replies = pool.inquire("workloads", definition=definition, paths=paths, timeout=timeout)
     if all(reply["status"] != "ok" for reply in replies.values()):
         label, reply = next(iter(replies.items()))
         cause = reply.get("traceback", "").strip()

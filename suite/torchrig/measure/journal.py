@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any, TypedDict
 
 from torchrig.errors import InputError, MeasureError, is_full
-from torchrig.measure.ledger import Entry, Ledger
+from torchrig.measure.run_state import Entry, RunState
 from torchrig.measure.signals import uninterrupted
 from torchrig.results.document import RunRound
 
@@ -44,26 +44,26 @@ def read_header(path: Path) -> Header:
     return header
 
 
-def replay(data: bytes, path: Path, ledger: Ledger) -> int:
+def replay(data: bytes, path: Path, run_state: RunState) -> int:
     """Enter the whole lines after the header, and return where they end: the last may be torn."""
     whole, newline, _torn = data.rpartition(b"\n")
     for number, line in enumerate(whole.split(b"\n")[1:], start=2):
         try:
             record = json.loads(line)
             if "entry" in record:
-                ledger.enter(record["entry"])
+                run_state.enter(record["entry"])
             else:
-                ledger.rounds.append(record["summary"])
+                run_state.rounds.append(record["summary"])
         except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
             raise InputError(f"{path}, line {number}: the journal is damaged.") from error
     return len(whole + newline)
 
 
 class Journal:
-    """Everything reaches the ledger through here, so a replay gives the same state."""
+    """Everything reaches the run state through here, so a replay gives the same state."""
 
-    def __init__(self, path: Path, header: Header, ledger: Ledger, resume: bool) -> None:
-        self._path, self._ledger = path, ledger
+    def __init__(self, path: Path, header: Header, run_state: RunState, resume: bool) -> None:
+        self._path, self._run_state = path, run_state
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             if not resume:
@@ -77,7 +77,7 @@ class Journal:
             ) from error
         try:
             fcntl.flock(self._stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            self._stream.truncate(self._stream.seek(replay(self._stream.read(), path, ledger)))
+            self._stream.truncate(self._stream.seek(replay(self._stream.read(), path, run_state)))
         except BlockingIOError as error:
             self._stream.close()
             raise InputError(f"Another torchrig is writing {path}.") from error
@@ -94,11 +94,11 @@ class Journal:
     def add_entry(self, entry: Entry) -> None:
         with uninterrupted():
             self._write({"entry": entry})
-            self._ledger.enter(entry)
+            self._run_state.enter(entry)
 
     def add_round(self, summary: RunRound) -> None:
         self._write({"summary": summary})
-        self._ledger.rounds.append(summary)
+        self._run_state.rounds.append(summary)
 
     def _write(self, record: Any) -> None:
         data = _line(record)

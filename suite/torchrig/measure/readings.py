@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from statistics import fmean, median, pstdev, quantiles
 
-from torchrig.measure.ledger import ArmRecord
+from torchrig.measure.run_state import ArmRecord
 from torchrig.results.document import Metric
 
 # A resumed journal may hold the device's peak among its costs.

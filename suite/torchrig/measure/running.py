@@ -8,18 +8,18 @@ from itertools import pairwise
 from pathlib import Path
 
 from torchrig.environments.building import Built, build_all
-from torchrig.environments.recipes import Recipe
+from torchrig.environments.context import BuildContext
 from torchrig.environments.records import environment_record
-from torchrig.environments.workshop import Workshop
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError, RigError
 from torchrig.hashing import fingerprint
 from torchrig.measure.assembly import assemble, now
-from torchrig.measure.fleet import Fleet
+from torchrig.measure.input_files import supply
 from torchrig.measure.journal import VERSION, Header, Journal, read_header
-from torchrig.measure.ledger import Ledger
+from torchrig.measure.pool import WorkerPool
+from torchrig.measure.run_state import RunState
 from torchrig.measure.scheduler import Progress, Scheduler
 from torchrig.measure.signals import uninterrupted
-from torchrig.measure.supplies import supply
 from torchrig.plan.planning import Plan
 from torchrig.results.document import Environment, Result, State
 from torchrig.results.files import JOURNAL, REPORT, RESULT, write_result
@@ -29,67 +29,65 @@ from torchrig.results.files import JOURNAL, REPORT, RESULT, write_result
 class Ending:
     """`error` is what cut the run short; the result then holds what was measured before it.
 
-    `ledger` has what the result only sums up, such as each step's latency.
+    `run_state` has what the result only sums up, such as each step's latency.
     """
 
     result: Result
     error: RigError | KeyboardInterrupt | None
-    ledger: Ledger
+    run_state: RunState
 
 
 def run_plan(
     plan: Plan,
-    recipes: Sequence[Recipe],
-    workshop: Workshop,
+    specs: Sequence[EnvironmentSpec],
+    context: BuildContext,
     out: Path,
     resume: bool,
     progress: Progress,
 ) -> Ending:
-    require_one_clock(recipes)
+    require_one_clock(specs)
     header = header_for(plan, out, resume)
-    return run_built(
-        plan, build_all(recipes, workshop, to_run=True), workshop, out, header, progress
-    )
+    return run_built(plan, build_all(specs, context, to_run=True), context, out, header, progress)
 
 
 def run_built(
     plan: Plan,
     built: Sequence[Built],
-    workshop: Workshop,
+    context: BuildContext,
     out: Path,
     header: Header,
     progress: Progress,
 ) -> Ending:
     """A header that already names its environments is that of a run to go on with."""
-    ledger, resume = Ledger(plan), bool(header["environments"])
+    run_state, resume = RunState(plan), bool(header["environments"])
     state: State
     error: RigError | KeyboardInterrupt | None = None
-    with Fleet(built, plan.settings.seed) as fleet:
-        supply(fleet, plan, workshop)
+    with WorkerPool(built, plan.settings.seed) as pool:
+        supply(pool, plan, context)
         environments = [
-            environment_record(b, fleet.probes[k], workshop) for k, b in fleet.environments.items()
+            environment_record(b, pool.probes[k], context) for k, b in pool.environments.items()
         ]
-        identity = _identity(environments, fleet)
+        identity = _identity(environments, pool)
         if resume and header["environments"] != identity:
             raise InputError(f"The environments or the CPU are not those of the run in {out}.")
         header["environments"] = identity
-        with Journal(out / JOURNAL, header, ledger, resume) as journal:
+        with Journal(out / JOURNAL, header, run_state, resume) as journal:
             try:
-                state = Scheduler(ledger, fleet, journal, progress).run()
+                state = Scheduler(run_state, pool, journal, progress).run()
             except KeyboardInterrupt as caught:
                 state, error = "interrupted", caught
             except RigError as caught:
                 state, error = "failed", caught
             with uninterrupted(drop=True):
-                fleet.close()
-                result = assemble(ledger, header, state, environments, fleet.probes)
+                pool.close()
+                result = assemble(run_state, header, state, environments, pool.probes)
                 write_result(result, out / RESULT)
-    return Ending(result, error, ledger)
+    return Ending(result, error, run_state)
 
 
-def require_one_clock(recipes: Sequence[Recipe]) -> None:
+def require_one_clock(specs: Sequence[EnvironmentSpec]) -> None:
     """Even under --across: any arm of a run can later be made the baseline of the others."""
-    for first, other in pairwise(recipes):
+    for first, other in pairwise(specs):
         clocks = first.options["timing"], other.options["timing"]
         if clocks[0] != clocks[1]:
             raise InputError(
@@ -137,12 +135,12 @@ def _resumed_header(plan: Plan, out: Path) -> Header:
 def plan_hash(plan: Plan) -> str:
     cases = [(case.id, case.definition) for case in plan.cases]
     arms, settings = list(map(asdict, plan.arms)), plan.settings
-    pace = settings.single_steps, settings.pace and asdict(settings.pace)
+    fixed_timing = settings.single_steps, settings.fixed_timing and asdict(settings.fixed_timing)
     profiled = ["profiled"] * settings.profiled
-    return fingerprint(cases, arms, asdict(plan.rule), settings.seed, pace, *profiled)
+    return fingerprint(cases, arms, asdict(plan.rule), settings.seed, fixed_timing, *profiled)
 
 
-def _identity(environments: Sequence[Environment], fleet: Fleet) -> str:
+def _identity(environments: Sequence[Environment], pool: WorkerPool) -> str:
     """What must stay the same for a run to go on."""
     # Slurm grants a job whichever GPUs are free.
     granted = "CUDA_VISIBLE_DEVICES" if "SLURM_JOB_ID" in os.environ else None
@@ -153,4 +151,4 @@ def _identity(environments: Sequence[Environment], fleet: Fleet) -> str:
         }
         for each in environments
     ]
-    return fingerprint(lasting, [probe["hardware"].get("cpu") for probe in fleet.probes.values()])
+    return fingerprint(lasting, [probe["hardware"].get("cpu") for probe in pool.probes.values()])

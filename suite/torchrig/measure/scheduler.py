@@ -7,10 +7,10 @@ from random import Random
 from typing import Protocol
 
 from torchrig.environments.workers import WorkerLost
-from torchrig.measure.fleet import Crew, Fleet, ask_all
 from torchrig.measure.journal import Journal
-from torchrig.measure.ledger import CaseRecord, Entry, Ledger
-from torchrig.measure.turns import Stage, measure_case
+from torchrig.measure.pool import WorkerPool, Workers, ask_all
+from torchrig.measure.run_state import CaseRecord, Entry, RunState
+from torchrig.measure.turns import RoundContext, measure_case
 from torchrig.results.document import RunRound, State
 
 RETRIES = 2  # of one round, after an interpreter or a container has gone
@@ -31,20 +31,20 @@ class Progress(Protocol):
 class Scheduler:
     def __init__(
         self,
-        ledger: Ledger,
-        fleet: Fleet,
+        run_state: RunState,
+        pool: WorkerPool,
         journal: Journal,
         progress: Progress,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._ledger, self._fleet, self._journal = ledger, fleet, journal
-        self._plan, self._progress, self._clock = ledger.plan, progress, clock
+        self._run_state, self._pool, self._journal = run_state, pool, journal
+        self._plan, self._progress, self._clock = run_state.plan, progress, clock
         self._deadline = clock() + (self._plan.settings.budget or math.inf)
 
     def run(self) -> State:
         losses = 0
         while True:
-            number, records = self._ledger.due()
+            number, records = self._run_state.due()
             if not records:
                 return "complete"
             if self._clock() >= self._deadline:
@@ -57,55 +57,57 @@ class Scheduler:
                 if losses > RETRIES:
                     raise
                 self._progress.note(f"{error}\nTrying the rest of round {number} again.")
-                self._fleet.restart()
+                self._pool.restart()
 
     def _round(self, number: int, records: list[CaseRecord]) -> None:
         settings = self._plan.settings
         self._progress.round(number, len(records))
         next_look = next(look.rounds for look in self._plan.rule.looks if look.rounds >= number)
-        crew = self._fleet.crew(number, last=next_look)
-        stage = Stage(self._fleet, crew, number, settings)
-        loaded: dict[str, set[str]] = {label: set() for label in crew}
-        self._preload(crew, records, loaded)
+        workers = self._pool.workers(number, last=next_look)
+        context = RoundContext(self._pool, workers, number, settings)
+        loaded: dict[str, set[str]] = {label: set() for label in workers}
+        self._preload(workers, records, loaded)
         previous: list[CaseRecord] = []
-        started, others_before = self._clock(), _others_cpu_seconds(crew)
-        other_runs = self._fleet.other_runs()
+        started, others_before = self._clock(), _others_cpu_seconds(workers)
+        other_runs = self._pool.other_runs()
         for record in Random(f"{settings.seed}/{number}").sample(records, len(records)):
             if (begun := self._clock()) >= self._deadline:
                 break
-            self._preload(crew, previous, loaded)
+            self._preload(workers, previous, loaded)
             self._progress.case(record.case.id)
-            entry = measure_case(stage, record, self._ledger.open_arms(record))
+            entry = measure_case(context, record, self._run_state.open_arms(record))
             entry["seconds"] = round(self._clock() - begun, 3)
             self._journal.add_entry(entry)
             self._progress.measured(entry)
             previous = [record]
-        seconds, others_after = self._clock() - started, _others_cpu_seconds(crew)
+        seconds, others_after = self._clock() - started, _others_cpu_seconds(workers)
         other_cpu = None
         if others_before is not None and others_after is not None and seconds > 0:
             other_cpu = round(max(0.0, others_after - others_before) / seconds, 2)
         summary: RunRound = {"round": number, "seconds": seconds, "other_cpu": other_cpu}
-        if other_runs := max(other_runs, self._fleet.other_runs()):
+        if other_runs := max(other_runs, self._pool.other_runs()):
             summary["other_runs"] = other_runs
         self._journal.add_round(summary)
-        self._fleet.dismiss(number)
+        self._pool.dismiss(number)
 
     def _preload(
-        self, crew: Crew, records: Sequence[CaseRecord], loaded: dict[str, set[str]]
+        self, workers: Workers, records: Sequence[CaseRecord], loaded: dict[str, set[str]]
     ) -> None:
         """Have each parent import what these cases' children had to import for themselves."""
-        needed: dict[str, set[str]] = {label: set() for label in crew}
+        needed: dict[str, set[str]] = {label: set() for label in workers}
         for record in records:
             for arm in self._plan.arms:
                 needed[arm.environment] |= record.arms[arm.label].loaded - loaded[arm.environment]
-        ask_all(crew, {k: {"op": "preload", "modules": sorted(v)} for k, v in needed.items() if v})
+        ask_all(
+            workers, {k: {"op": "preload", "modules": sorted(v)} for k, v in needed.items() if v}
+        )
         for label, modules in needed.items():
             loaded[label] |= modules
 
 
-def _others_cpu_seconds(crew: Crew) -> float | None:
+def _others_cpu_seconds(workers: Workers) -> float | None:
     """A counter of the machine's CPU time less ours. Only its differences mean anything."""
-    usage = list(ask_all(crew, {label: {"op": "usage"} for label in crew}).values())
+    usage = list(ask_all(workers, {label: {"op": "usage"} for label in workers}).values())
     if usage[0]["machine"] is None:
         return None
     return float(usage[0]["machine"] - sum(each["own"] for each in usage) - time.process_time())

@@ -9,9 +9,9 @@ from typing import cast
 
 from torchrig.environments.workers import Message
 from torchrig.hashing import fingerprint
-from torchrig.measure.fleet import MAX_PADDING, Crew, Fleet, ask_all, files_folder
-from torchrig.measure.ledger import CaseRecord, Entry, Outcome, Profile, Turns
-from torchrig.plan.planning import BLOCKS, FEWEST_BLOCKS, ROUND_NS, Arm, Pace, Settings
+from torchrig.measure.pool import MAX_PADDING, WorkerPool, Workers, ask_all, files_folder
+from torchrig.measure.run_state import CaseRecord, Entry, Outcome, Profile, Turns
+from torchrig.plan.planning import BLOCKS, FEWEST_BLOCKS, ROUND_NS, Arm, FixedTiming, Settings
 from torchrig.stats.verdicts import FIRST_LOOK
 
 # Under this, a block's first step is left untimed: it refills the caches and wakes the threads.
@@ -27,36 +27,36 @@ _PROFILED_STEPS, _PROFILED_NS = 50, 20e6  # the most in one, since each event ta
 
 
 @dataclass(frozen=True)
-class Stage:
+class RoundContext:
     """What the cases of one round share."""
 
-    fleet: Fleet
-    crew: Crew
+    pool: WorkerPool
+    workers: Workers
     number: int
     settings: Settings
 
 
-def measure_case(stage: Stage, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
+def measure_case(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
     turns = record.turns
-    if any(stage.fleet.probes[arm.environment]["exclusive"] for arm in arms):
+    if any(context.pool.probes[arm.environment]["exclusive"] for arm in arms):
         turns = "round"
-    outcomes = _Visit(stage, record, arms).run(turns)
+    outcomes = _Visit(context, record, arms).run(turns)
     starved = any(outcome["status"] == "out_of_memory" for outcome in outcomes.values())
     if starved and turns == "block" and len(arms) > 1:
         turns = "round"  # each may fit alone
-        outcomes = _Visit(stage, record, arms).run(turns)
-    return {"case": record.case.id, "round": stage.number, "turns": turns, "arms": outcomes}
+        outcomes = _Visit(context, record, arms).run(turns)
+    return {"case": record.case.id, "round": context.number, "turns": turns, "arms": outcomes}
 
 
 class _Visit:
-    def __init__(self, stage: Stage, record: CaseRecord, arms: Sequence[Arm]) -> None:
-        self._stage, self._record = stage, record
-        self._random = Random(f"{stage.settings.seed}/{stage.number}/{record.case.id}")
+    def __init__(self, context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> None:
+        self._context, self._record = context, record
+        self._random = Random(f"{context.settings.seed}/{context.number}/{record.case.id}")
         self._arms = self._shuffled(arms)
         self._outcomes: dict[str, Outcome] = {}
         self._opened: dict[str, Message] = {}
         self._waited_ns = {arm.label: 0 for arm in arms}  # the others' blocks since its own last
-        self._blocks, self._pace = 0, stage.settings.pace or Pace()
+        self._blocks, self._fixed_timing = 0, context.settings.fixed_timing or FixedTiming()
 
     def run(self, turns: Turns) -> dict[str, Outcome]:
         for group in [self._arms] if turns == "block" else [[arm] for arm in self._arms]:
@@ -68,7 +68,7 @@ class _Visit:
                 a for a in due if self._distorts_memory(a) and self._opened[a.label]["rebuilds"]
             ]
             self._weigh([arm for arm in due if arm not in apart])
-            if self._stage.settings.profiled:
+            if self._context.settings.profiled:
                 self._profile(group)
             self._close(group)
             self._weigh_afresh(apart)
@@ -79,20 +79,20 @@ class _Visit:
         for remaining in reversed(range(_PROFILES)):
             for arm in self._shuffled(self._alive(arms)):
                 built, outcome = (
-                    self._stage.fleet.environments[arm.environment],
+                    self._context.pool.environments[arm.environment],
                     self._outcomes[arm.label],
                 )
                 step_ns = self._opened[arm.label]["step_ns"]
                 request = {
                     "op": "profile",
                     "slot": arm.label,
-                    "target": built.recipe.target,
-                    "scratch": built.site.scratch,
+                    "target": built.spec.target,
+                    "scratch": built.runtime.scratch,
                     "calls": max(1, min(_PROFILED_STEPS, int(_PROFILED_NS / step_ns))),
                     "lead_in": max(1, _lead_in(step_ns, math.inf)),
-                    "trace": self._stage.number == 1 and not remaining,
+                    "trace": self._context.number == 1 and not remaining,
                 }
-                reply = self._stage.crew[arm.environment].ask(request)
+                reply = self._context.workers[arm.environment].ask(request)
                 if reply["status"] == "ok":
                     outcome.setdefault("profiles", []).append(cast(Profile, reply))
                 else:
@@ -100,11 +100,11 @@ class _Visit:
 
     def _close(self, arms: Sequence[Arm]) -> None:
         for arm in arms:
-            if self._stage.fleet.probes[arm.environment]["exclusive"]:
-                self._stage.crew[arm.environment].ask({"op": "release", "slot": arm.label})
+            if self._context.pool.probes[arm.environment]["exclusive"]:
+                self._context.workers[arm.environment].ask({"op": "release", "slot": arm.label})
         for wave in _waves(arms, len(arms)):
             requests = {arm.environment: {"op": "close", "slot": arm.label} for arm in wave}
-            ask_all(self._stage.crew, requests)
+            ask_all(self._context.workers, requests)
 
     def _distorts_memory(self, arm: Arm) -> bool:
         """Whether the timed child has the fixed allocator, or what only a first round loads."""
@@ -115,7 +115,7 @@ class _Visit:
 
     def _weigh(self, arms: Sequence[Arm]) -> None:
         for arm in arms:
-            reply = self._stage.crew[arm.environment].ask({"op": "weigh", "slot": arm.label})
+            reply = self._context.workers[arm.environment].ask({"op": "weigh", "slot": arm.label})
             if reply["status"] == "ok":
                 self._outcomes[arm.label]["peaks"] = reply["peaks"]
             else:
@@ -128,7 +128,7 @@ class _Visit:
                 request = requests[arm.environment]
                 request |= {"allocator": "stock", "inspect": False, "warm_calls": 0}
                 request["imports"] += self._opened[arm.label]["loaded"]
-            replies = ask_all(self._stage.crew, requests)
+            replies = ask_all(self._context.workers, requests)
             for arm in wave:
                 if replies[arm.environment]["status"] != "ok":
                     self._outcomes[arm.label] = cast(Outcome, replies[arm.environment])
@@ -137,14 +137,14 @@ class _Visit:
 
     def _lanes(self, opened: Sequence[Message]) -> int:
         threads = max((each["threads"] for each in opened), default=1)
-        return max(1, int(self._stage.fleet.cores // threads))
+        return max(1, int(self._context.pool.cores // threads))
 
     def _open(self, arms: Sequence[Arm]) -> None:
         # The first round times first calls, so there arms open alone. Later, each gets a lane.
         known = [seen for arm in arms if (seen := self._record.arms[arm.label].inspection)]
         for wave in _waves(arms, self._lanes(known) if len(known) == len(arms) else 1):
             requests = {arm.environment: self._opening(arm, lane) for lane, arm in enumerate(wave)}
-            replies = ask_all(self._stage.crew, requests)
+            replies = ask_all(self._context.workers, requests)
             for arm in wave:
                 reply = self._opened[arm.label] = replies[arm.environment]
                 if reply["status"] != "ok":
@@ -156,24 +156,24 @@ class _Visit:
 
     def _opening(self, arm: Arm, lane: int) -> Message:
         case = self._record.case.with_values(arm.params)
-        built = self._stage.fleet.environments[arm.environment]
+        built = self._context.pool.environments[arm.environment]
         return {
             "op": "open",
             "slot": arm.label,
-            "timeout": self._stage.settings.timeout,
-            "target": built.recipe.target,
-            "options": dict(built.recipe.options),
+            "timeout": self._context.settings.timeout,
+            "target": built.spec.target,
+            "options": dict(built.spec.options),
             "case": self._record.case.id,
-            "scratch": built.site.scratch,
+            "scratch": built.runtime.scratch,
             "files": files_folder(built),
             "definition": case.definition,
             "params": {**case.workload.entry, **case.params},
             "axes": dict(case.axes),
             "allocator": case.allocator,
-            "compile_cache": f"{built.site.scratch}/compiled/{fingerprint(arm.label, case.id)}",
+            "compile_cache": f"{built.runtime.scratch}/compiled/{fingerprint(arm.label, case.id)}",
             "inspect": self._record.arms[arm.label].inspection is None,
             "imports": sorted(self._record.arms[arm.label].loaded),
-            "warm_calls": self._pace.warm_calls,
+            "warm_calls": self._fixed_timing.warm_calls,
             "lane": lane,
             "padding": self._random.randrange(MAX_PADDING),
         }
@@ -188,19 +188,21 @@ class _Visit:
         slowest = max(call_ns.values())
         if slowest <= _ALIKE * min(call_ns.values()):
             call_ns = dict.fromkeys(call_ns, geometric_mean(call_ns.values()))
-        most = BLOCKS if self._stage.number <= FIRST_LOOK else 2 * BLOCKS
-        single = self._stage.settings.single_steps
+        most = BLOCKS if self._context.number <= FIRST_LOOK else 2 * BLOCKS
+        single = self._context.settings.single_steps
         calls = {
-            label: self._pace.calls or max(1, round(self._opened[label]["block_ns"] / ns))
+            label: self._fixed_timing.calls or max(1, round(self._opened[label]["block_ns"] / ns))
             for label, ns in call_ns.items()
         }
-        fitting = max(FEWEST_BLOCKS, min(most, int(ROUND_NS / slowest / (self._pace.calls or 1))))
+        fitting = max(
+            FEWEST_BLOCKS, min(most, int(ROUND_NS / slowest / (self._fixed_timing.calls or 1)))
+        )
         shortest = min(calls[label] * ns for label, ns in call_ns.items())
-        fitting = max(fitting, math.ceil(self._pace.least_seconds * 1e9 / shortest))
+        fitting = max(fitting, math.ceil(self._fixed_timing.least_seconds * 1e9 / shortest))
         self._blocks = self._blocks or single or fitting
         for arm in arms:
             self._outcomes[arm.label]["round"] = {
-                "round": self._stage.number,
+                "round": self._context.number,
                 "steps": repeats[arm.label] * (1 if single else calls[arm.label]),
                 "blocks_ns": [],
                 "page_faults": 0,
@@ -215,7 +217,7 @@ class _Visit:
 
     def _short_of_time(self, arms: Sequence[Arm]) -> bool:
         timed = (sum(self._outcomes[arm.label]["round"]["blocks_ns"]) for arm in self._alive(arms))
-        return any(ns < self._pace.least_seconds * 1e9 for ns in timed)
+        return any(ns < self._fixed_timing.least_seconds * 1e9 for ns in timed)
 
     def _block(self, arm: Arm, lead_in: int, resident: int) -> None:
         outcome = self._outcomes[arm.label]
@@ -225,9 +227,9 @@ class _Visit:
             "slot": arm.label,
             "calls": timed["steps"] // self._opened[arm.label]["repeats"],
             "lead_in": lead_in,
-            "single": self._stage.settings.single_steps is not None,
+            "single": self._context.settings.single_steps is not None,
         }
-        reply = self._stage.crew[arm.environment].ask(request)
+        reply = self._context.workers[arm.environment].ask(request)
         if reply["status"] == "ok":
             timed["blocks_ns"].append(reply["ns"])
             for label in self._waited_ns:

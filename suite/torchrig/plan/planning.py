@@ -28,7 +28,7 @@ class Across:
 
 
 @dataclass(frozen=True)
-class Pace:
+class FixedTiming:
     """What a script's flags fix: the calls in a block, untimed ones first, and a round's time."""
 
     calls: int | None = None
@@ -51,7 +51,7 @@ class Settings:
     timeout: float = 600.0
     across: Across | None = None
     single_steps: int | None = None
-    pace: Pace | None = None
+    fixed_timing: FixedTiming | None = None
     flags: tuple[str, ...] = ()
     profiled: bool = False
 

@@ -78,16 +78,16 @@ class Child:
             if self._output in ready and not self._read_output():
                 watched.remove(self._output)
             if self._replies.fileno() in ready:
-                return wire.receive(self._replies) or self._obituary()
+                return wire.receive(self._replies) or self._exit_reply()
             self._wait(os.WNOHANG)
-        return self._obituary()
+        return self._exit_reply()
 
     def _read_output(self) -> bool:
         chunk = os.read(self._output, 1 << 16)
         self._printed = (self._printed + chunk)[-_OUTPUT_KEPT:]
         return bool(chunk)
 
-    def _obituary(self) -> wire.Message:
+    def _exit_reply(self) -> wire.Message:
         self._kill()
         assert self._exit is not None
         if select.select([self._output], [], [], 0)[0]:

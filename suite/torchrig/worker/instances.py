@@ -31,7 +31,7 @@ _EXIT_SECONDS = 30
 _OUTPUT_KEPT = 4000  # characters
 
 
-class Team:
+class InstanceGroup:
     def __init__(self) -> None:
         self._links: list[IO[bytes]] = []
 

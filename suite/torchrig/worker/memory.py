@@ -12,7 +12,7 @@ _LIBC = ctypes.CDLL(None)
 _RESET_PEAK = "5"
 
 
-class Scales:
+class PeakMemory:
     """Tared when made, so that the interpreter and torch itself don't count."""
 
     def __init__(self) -> None:

@@ -39,6 +39,6 @@ def describe(request: wire.Message) -> wire.Message:
         "host": machine.identity(),
         "hardware": {**machine.hardware(), **device.hardware()},
         "exclusive": device.exclusive(),
-        "cautions": device.cautions(),
+        "warnings": device.warnings(),
         "available_memory": machine.available_memory(),
     }

@@ -17,8 +17,8 @@ import torch
 
 from torchrig.worker import conditions, digests, probe, profiling, wire
 from torchrig.worker.devices import DEVICES
-from torchrig.worker.instances import Team
-from torchrig.worker.memory import Scales
+from torchrig.worker.instances import InstanceGroup
+from torchrig.worker.memory import PeakMemory
 from torchrig.worker.timing import COMPILED_WARM_STEPS, time_block, warm_up
 from torchrig.workloads import cnns, modes
 from torchrig.workloads.inputs import random_state
@@ -39,14 +39,14 @@ if "numpy" in sys.modules:
 
 
 def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = False) -> None:
-    """An `instance` is one of those that a Team has launched."""
+    """An `instance` is one of those that an InstanceGroup has launched."""
     requests, replies = os.fdopen(requests_descriptor, "rb"), os.fdopen(replies_descriptor, "wb")
     faulthandler.enable()
     conditions.become_expendable()
-    session: Session | Team = Session()
+    session: Session | InstanceGroup = Session()
     while (request := wire.receive(requests)) is not None:
         if request["op"] == "open" and request["options"]["instances"] > 1 and not instance:
-            session = Team()
+            session = InstanceGroup()
         handlers: dict[str, Callable[[wire.Message], wire.Message]] = {
             "open": session.open,
             "block": session.block,
@@ -61,7 +61,7 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
         try:
             reply = {"status": "ok", **handlers[request["op"]](request)}
         except (Exception, SystemExit) as error:
-            reply = _finding(error)
+            reply = _failure(error)
         wire.send(replies, reply)
 
 
@@ -82,7 +82,7 @@ class Session:
         self._threads.pin(request["lane"] + device.rank)
         self._padding = bytearray(request["padding"])
         conditions.set_record_function(request["axes"].get("record_function", "stock"))
-        self._scales = Scales()
+        self._peak_memory = PeakMemory()
         _seed()
         step = self._step = device.build(
             Request(
@@ -115,7 +115,7 @@ class Session:
             if compiled:
                 work_ns = (1 + COMPILED_WARM_STEPS) * wall_ns
                 reply["costs"]["compile"] = max(0, round(starting_ns - work_ns))
-        call_ns, block_ns = device.pace(step, wall_ns)
+        call_ns, block_ns = device.block_size(step, wall_ns)
         return {
             **reply,
             "step_ns": call_ns / step.repeats,
@@ -159,11 +159,15 @@ class Session:
         return seen
 
     def _digest(self, output: Any) -> list[dict[str, Any]]:
-        return digests.output_digest(self._step.gist(output) if self._step.gist else output)
+        return digests.output_digest(
+            self._step.select_outputs(output) if self._step.select_outputs else output
+        )
 
     def weigh(self, _request: wire.Message) -> wire.Message:
         """After the blocks: it hands free pages back, which the next step must fault in."""
-        peak = self._scales.peak(lambda: time_block(self._step.call, 1, self._device.synchronize))
+        peak = self._peak_memory.peak(
+            lambda: time_block(self._step.call, 1, self._device.synchronize)
+        )
         return {
             "peaks": {**({} if peak is None else {"peak_host_memory": peak}), **self._device_peaks}
         }
@@ -216,7 +220,7 @@ def _page_faults() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
-def _finding(error: BaseException) -> wire.Message:
+def _failure(error: BaseException) -> wire.Message:
     if isinstance(error, (Missing, Unsupported)):
         status = "missing" if isinstance(error, Missing) else "unsupported"
         return {"status": status, "reason": str(error)}

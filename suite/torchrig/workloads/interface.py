@@ -38,8 +38,8 @@ class Step:
     One call does `work` as many times as `repeats` says. A `partial` call returns only the first
     of the outputs that it has elsewhere, and a `streamed` one moves them and its inputs too.
     `traffic` gives the bytes that a call moves, from its output. `eager` is the same call before
-    it was scripted, traced or compiled. `gist` and `precision` are as in a Model. A step that
-    `trains` returns a loss and every gradient.
+    it was scripted, traced or compiled. `select_outputs` and `precision` are as in a Model.
+    A step that `trains` returns a loss and every gradient.
     """
 
     call: Callable[[], Any]
@@ -50,7 +50,7 @@ class Step:
     streamed: bool = False
     traffic: Callable[[Any], float] | None = None
     eager: Callable[[], Any] | None = None
-    gist: Callable[[Any], Any] | None = None
+    select_outputs: Callable[[Any], Any] | None = None
     precision: str = ""
     trains: bool = False
 
@@ -63,9 +63,9 @@ class Model:
     because PopTorch must trace them as inputs. `streamed` inputs start each step on the host,
     where the output ends it. `layers` is the part of the module that pipeline splits name.
 
-    `gist` picks what to compare from an output of evaluation. `precision` names the arithmetic,
-    if it is coarser than the weights' dtype shows. A module `as_built` keeps its own dtypes, and
-    so do its inputs, unless another dtype is asked for.
+    `select_outputs` picks what to compare from an output of evaluation. `precision` names the
+    arithmetic, if it is coarser than the weights' dtype shows. A module `as_built` keeps its own
+    dtypes, and so do its inputs, unless another dtype is asked for.
     """
 
     module: Any
@@ -74,6 +74,6 @@ class Model:
     targets: tuple[Any, ...] = ()
     streamed: bool = False
     layers: Any = None
-    gist: Callable[[Any], Any] | None = None
+    select_outputs: Callable[[Any], Any] | None = None
     precision: str = ""
     as_built: bool = False

@@ -41,7 +41,7 @@ def model_step(model: Model, request: Request) -> Step:
         _samples(inputs, request.params.get("batch")),
         streamed=model.streamed and pass_ != "train",
         eager=None if mode == "eager" else step_of(module),
-        gist=model.gist if pass_ == "eval" else None,
+        select_outputs=model.select_outputs if pass_ == "eval" else None,
         precision=model.precision or _coarsest(weights, request.axes["autocast"]),
         trains=pass_ == "train",
     )

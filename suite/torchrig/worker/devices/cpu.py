@@ -59,7 +59,7 @@ class Cpu:
     def synchronize(self) -> None:
         pass
 
-    def pace(self, step: Step, call_ns: float) -> tuple[float, float]:
+    def block_size(self, step: Step, call_ns: float) -> tuple[float, float]:
         """From a call's wall time: its time by this device's clock, and a block's length."""
         return call_ns, self.block_ns
 
@@ -100,5 +100,5 @@ class Cpu:
         """Only the probe asks, so this is also where a dear check for the device belongs."""
         return {}
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         return []

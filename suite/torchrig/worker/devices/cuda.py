@@ -39,7 +39,7 @@ class Cuda(Cpu):
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.handle)
 
-    def pace(self, step: Step, call_ns: float) -> tuple[float, float]:
+    def block_size(self, step: Step, call_ns: float) -> tuple[float, float]:
         if self.options["timing"] != "wall":
             calls = max(1, min(_TRIAL_CALLS, int(self.block_ns / call_ns)))
             call_ns = self.time(step, calls) / calls
@@ -84,7 +84,7 @@ class Cuda(Cpu):
             **self._monitor.description(),
         }
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         found = [
             f"{name} is set, and may overrule the option tf32."
             for name in _TF32_OVERRIDES

@@ -145,7 +145,7 @@ class Graphcore(Cpu):
             raise Unsupported("several instances need poprun, which is not on the PATH")
         return {"ipu_version": self._poptorch.ipuHardwareVersion()}
 
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         texts = {
             "ipu_model": "Simulated: the IPU model ran on the CPU, so these are not IPU times.",
             "profile": "Profiling slows the IPU. Measure again without it for its real times.",

@@ -64,7 +64,7 @@ def detector(request: Request, model: str, batch: int, size: int | None = None) 
     side = module.transform.min_size[0]
     images = [uniform(3, side, side) for _ in range(batch)]
     if request.axes["pass"] == "eval":
-        return with_statistics(Model(module, (images,), gist=_best_scores), request)
+        return with_statistics(Model(module, (images,), select_outputs=_best_scores), request)
     objects = [_objects(side, model) for _ in range(batch)]
     return Model(module, (images, objects), _summed)
 

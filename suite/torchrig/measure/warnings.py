@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, median
 
 from torchrig.environments.workers import Message
-from torchrig.measure.ledger import ArmRecord
+from torchrig.measure.run_state import ArmRecord
 from torchrig.results.document import RunRound, step_times
 
 _SKEW = 1.25  # mean over median
@@ -13,7 +13,7 @@ _FAULT_SHARE = 0.02  # of a step's time; less can't move a verdict
 _BUSY_SHARE = 0.25  # of the cores
 
 
-def arm_cautions(arm: ArmRecord) -> Iterator[str]:
+def arm_warnings(arm: ArmRecord) -> Iterator[str]:
     if arm.inspection is None or arm.failure:
         return
     if any(each["nan"] or each["+inf"] or each["-inf"] for each in arm.inspection["outputs"]):
@@ -42,7 +42,7 @@ def arm_cautions(arm: ArmRecord) -> Iterator[str]:
         )
 
 
-def pair_cautions(baseline: ArmRecord, candidate: ArmRecord) -> Iterator[str]:
+def pair_warnings(baseline: ArmRecord, candidate: ArmRecord) -> Iterator[str]:
     if not baseline.rounds or not candidate.rounds:
         return
     fewer, more = sorted(map(_faults_per_step, (baseline, candidate)))
@@ -54,11 +54,11 @@ def pair_cautions(baseline: ArmRecord, candidate: ArmRecord) -> Iterator[str]:
         )
 
 
-def run_cautions(
+def run_warnings(
     probes: Mapping[str, Message], rounds: Sequence[RunRound], most_threads: int
 ) -> Iterator[str]:
     for label, probe in probes.items():
-        yield from (f"{label}: {text}" for text in probe["cautions"])
+        yield from (f"{label}: {text}" for text in probe["warnings"])
     hardware = [probe["hardware"] for probe in probes.values()]
     cores = min(each["cores"] for each in hardware)
     if most_threads > cores:

@@ -9,35 +9,35 @@ from random import Random
 from types import TracebackType
 
 from torchrig.environments.building import Built
-from torchrig.environments.presence import no_device
+from torchrig.environments.device_check import no_device
 from torchrig.environments.workers import START_SECONDS, Message, Worker, WorkerLost, other_hosts
 from torchrig.errors import BuildError
 
-Crew = dict[str, Worker]
+Workers = dict[str, Worker]
 
 MAX_PADDING = 1 << 16  # bytes; under glibc's mmap threshold, so that it moves the heap
 _ENGINE_SECONDS = 20
 _INTERPRETER_BYTES = 1 << 30  # twice what one takes with torch loaded, to leave room for cases
 
 
-class Fleet:
-    """Owns the sites and every worker in them.
+class WorkerPool:
+    """Owns the runtimes and every worker in them.
 
     `probes` is filled on entry. One that is not `probing` needs no device, and only inquires.
     """
 
     def __init__(self, environments: Sequence[Built], seed: int, probing: bool = True) -> None:
-        self.environments = {built.recipe.label: built for built in environments}
+        self.environments = {built.spec.label: built for built in environments}
         self.probes: dict[str, Message] = {}
         self._seed, self._probing = seed, probing
-        self._crews: dict[int, Crew] = {}
-        self._sites = ExitStack()
+        self._by_round: dict[int, Workers] = {}
+        self._runtimes = ExitStack()
         self._files: dict[str, Mapping[str, Path]] = {}
         self._supplied: set[str] = set()
 
-    def __enter__(self) -> "Fleet":
+    def __enter__(self) -> "WorkerPool":
         try:
-            self._open_sites()
+            self._open_runtimes()
             self._probe()
         except BaseException:
             self.close()
@@ -53,44 +53,44 @@ class Fleet:
 
     def inquire(self, operation: str, **details: object) -> dict[str, Message]:
         """Before the first round, ask a child in each environment one question."""
-        crew = self._crews[0]
+        workers = self._by_round[0]
         common = {"op": operation, "slot": operation, "timeout": START_SECONDS, **details}
         replies: dict[str, Message] = {}
         # One at a time on a device, which may admit only one process.
-        on_cpu = [k for k, built in self.environments.items() if built.recipe.target == "cpu"]
-        for labels in (on_cpu, *([label] for label in crew if label not in on_cpu)):
-            recipes = [self.environments[label].recipe for label in labels]
+        on_cpu = [k for k, built in self.environments.items() if built.spec.target == "cpu"]
+        for labels in (on_cpu, *([label] for label in workers if label not in on_cpu)):
+            specs = [self.environments[label].spec for label in labels]
             replies |= ask_all(
-                crew,
-                {r.label: {**common, "target": r.target, "options": r.options} for r in recipes},
+                workers,
+                {r.label: {**common, "target": r.target, "options": r.options} for r in specs},
             )
-            ask_all(crew, {label: {"op": "close", "slot": operation} for label in labels})
-        return {label: replies[label] for label in crew}
+            ask_all(workers, {label: {"op": "close", "slot": operation} for label in labels})
+        return {label: replies[label] for label in workers}
 
     def supply(self, label: str, files: Mapping[str, Path]) -> None:
         """Have files, by name, in an environment's `files_folder` from its next round on."""
         self._files[label] = files
 
-    def crew(self, number: int, last: int) -> Crew:
+    def workers(self, number: int, last: int) -> Workers:
         """The workers of round `number`. Those up to round `last` start too, if there is room.
 
         All have finished importing on return, and a waiting one uses no CPU.
         """
-        if number not in self._crews:
+        if number not in self._by_round:
             # The probe's workers have served no case, so the first round may have them.
-            if spare := self._crews.pop(0, None):
-                self._crews[number] = spare
+            if spare := self._by_round.pop(0, None):
+                self._by_round[number] = spare
             else:
                 self._start(range(number, min(last + 1, number + self._room())))
         for label in self._files.keys() - self._supplied:
             folder = files_folder(self.environments[label])
             for name, path in self._files[label].items():
-                self._crews[number][label].send_file(path, f"{folder}/{name}")
+                self._by_round[number][label].send_file(path, f"{folder}/{name}")
             self._supplied.add(label)
-        return self._crews[number]
+        return self._by_round[number]
 
     def dismiss(self, number: int) -> None:
-        workers = self._crews.pop(number, {}).values()
+        workers = self._by_round.pop(number, {}).values()
         for worker in workers:
             worker.release()
         for worker in workers:
@@ -103,7 +103,7 @@ class Fleet:
         while True:
             self.close()
             try:
-                return self._open_sites()
+                return self._open_runtimes()
             except BuildError:
                 if time.monotonic() >= deadline:
                     raise
@@ -113,14 +113,14 @@ class Fleet:
         return other_hosts()
 
     def close(self) -> None:
-        for crew in self._crews.values():
-            for worker in crew.values():
+        for workers in self._by_round.values():
+            for worker in workers.values():
                 worker.release()
-        # The sites go first: a container takes its interpreters with it, however busy they are.
+        # The runtimes go first: a container takes its interpreters with it, however busy they are.
         try:
-            self._sites.close()
+            self._runtimes.close()
         finally:
-            for number in list(self._crews):
+            for number in list(self._by_round):
                 self.dismiss(number)
 
     def _room(self) -> int:
@@ -129,7 +129,7 @@ class Fleet:
 
     def _start(self, numbers: Collection[int]) -> None:
         for number in numbers:
-            crew = self._crews[number] = {}
+            workers = self._by_round[number] = {}
             for label, built in self.environments.items():
                 # Each arm draws its own, so that no lucky layout stays with one of them.
                 random = Random(f"{self._seed}/{number}/{label}")
@@ -137,14 +137,14 @@ class Fleet:
                     "PYTHONHASHSEED": str(random.randrange(1, 1 << 32)),
                     # Or a library's `is_available()` would start CUDA before the fork.
                     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
-                    **built.recipe.variables,
+                    **built.spec.variables,
                 }
                 spawn = os.environ.get("TORCHRIG_SPAWN") == "1"
-                crew[label] = Worker(
-                    label, built.site, variables, random.randrange(MAX_PADDING), spawn
+                workers[label] = Worker(
+                    label, built.runtime, variables, random.randrange(MAX_PADDING), spawn
                 )
         for number in numbers:
-            for worker in self._crews[number].values():
+            for worker in self._by_round[number].values():
                 worker.receive()
 
     def _probe(self) -> None:
@@ -157,20 +157,20 @@ class Fleet:
         self.probes = self.inquire("probe") if self._probing else {}
         for label, probe in self.probes.items():
             if probe["status"] != "ok":
-                raise no_device(self.environments[label].recipe, probe["reason"])
+                raise no_device(self.environments[label].spec, probe["reason"])
 
-    def _open_sites(self) -> None:
+    def _open_runtimes(self) -> None:
         for built in self.environments.values():
-            self._sites.callback(built.site.close)
-            built.site.open()
+            self._runtimes.callback(built.runtime.close)
+            built.runtime.open()
 
 
 def files_folder(built: Built) -> str:
-    return f"{built.site.scratch}/files"
+    return f"{built.runtime.scratch}/files"
 
 
-def ask_all(crew: Crew, requests: Mapping[str, Message]) -> dict[str, Message]:
+def ask_all(workers: Workers, requests: Mapping[str, Message]) -> dict[str, Message]:
     """Put a request to each of several workers, which then work at the same time."""
     for label, request in requests.items():
-        crew[label].send(request)
-    return {label: crew[label].receive() for label in requests}
+        workers[label].send(request)
+    return {label: workers[label].receive() for label in requests}

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from torchrig.environments.recipes import Recipe
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import BuildError, InputError
 from torchrig.investigate.bisection import Link, UnusableError
-from torchrig.investigate.shelf import OverBudgetError, Shelf
+from torchrig.investigate.disk_budget import DiskBudget, OverBudgetError
 from torchrig.measure.running import Ending
 from torchrig.plan.planning import Arm, Plan, Settings, rule_for
 from torchrig.plan.suites import Suite
@@ -19,7 +19,7 @@ from torchrig.stats.verdicts import plan_looks
 _MOST_ROUNDS = 80  # without --budget or --rounds; a change that needs more sits on the margin
 
 # Runs a plan into a folder, and resumes if told to.
-Execute = Callable[[Plan, Sequence[Recipe], Path, bool], Ending]
+Execute = Callable[[Plan, Sequence[EnvironmentSpec], Path, bool], Ending]
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class Probes:
     """`suites` hold the one case."""
 
     suites: tuple[Suite, ...]
-    recipes: Sequence[Recipe]
+    specs: Sequence[EnvironmentSpec]
     settings: Settings
     out: Path
-    shelf: Shelf
+    disk_budget: DiskBudget
     execute: Execute
     say: Callable[[str], None]
 
@@ -38,19 +38,19 @@ class Probes:
         return self.out / f"probe-{'-'.join(map(str, places))}"
 
     def __call__(self, places: Sequence[int], margin: float) -> list[Link]:
-        recipes, folder = [self.recipes[place] for place in places], self.folder(*places)
+        specs, folder = [self.specs[place] for place in places], self.folder(*places)
         result = read_result(folder / RESULT) if (folder / RESULT).exists() else None
         if result is None or result["runs"][0]["state"] != "complete":
-            self.say(f"Comparing {', '.join(recipe.label for recipe in recipes)}.")
-            result = self._measure(self._plan(recipes, margin), recipes, folder)
+            self.say(f"Comparing {', '.join(spec.label for spec in specs)}.")
+            result = self._measure(self._plan(specs, margin), specs, folder)
         return [
-            [each for each in result["comparisons"] if each["candidate"] == recipe.label]
-            for recipe in recipes[1:]
+            [each for each in result["comparisons"] if each["candidate"] == spec.label]
+            for spec in specs[1:]
         ]
 
-    def _plan(self, recipes: Sequence[Recipe], margin: float) -> Plan:
+    def _plan(self, specs: Sequence[EnvironmentSpec], margin: float) -> Plan:
         """Each arm is the baseline of the next."""
-        labels = [None, *(recipe.label for recipe in recipes)]
+        labels = [None, *(spec.label for spec in specs)]
         arms = tuple(Arm(str(label), str(label), {}, before) for before, label in pairwise(labels))
         settings = replace(self.settings, margin=margin)
         rule = rule_for(1, arms, settings)
@@ -60,15 +60,15 @@ class Probes:
         cases = tuple(case for suite in self.suites for case in suite.cases)
         return Plan(self.suites, cases, arms, settings, rule)
 
-    def _measure(self, plan: Plan, recipes: Sequence[Recipe], folder: Path) -> Result:
-        ends = recipes[0], recipes[-1]
-        self.shelf.stock(ends)
+    def _measure(self, plan: Plan, specs: Sequence[EnvironmentSpec], folder: Path) -> Result:
+        ends = specs[0], specs[-1]
+        self.disk_budget.stock(ends)
         resume = (folder / JOURNAL).exists()
         try:
-            self.shelf.stock(recipes)
-            ending = self.execute(plan, recipes, folder, resume)
+            self.disk_budget.stock(specs)
+            ending = self.execute(plan, specs, folder, resume)
         except (BuildError, InputError) as error:
-            if len(recipes) == len(ends) or resume or isinstance(error, OverBudgetError):
+            if len(specs) == len(ends) or resume or isinstance(error, OverBudgetError):
                 raise
             raise UnusableError(" ".join(str(error).split())) from error
         if ending.error:

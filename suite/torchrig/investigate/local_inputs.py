@@ -9,13 +9,13 @@ from typing import Any, Literal
 
 from torchrig.environments import wheels
 from torchrig.environments.building import build_all
+from torchrig.environments.context import BuildContext
 from torchrig.environments.folders import folder_hash
-from torchrig.environments.recipes import resolve
-from torchrig.environments.specs import Spec, parse_spec
-from torchrig.environments.workshop import Workshop
+from torchrig.environments.spec_syntax import ParsedSpec, parse_spec
+from torchrig.environments.specs import resolve
 from torchrig.errors import InputError
 from torchrig.hashing import fingerprint
-from torchrig.measure.fleet import Fleet
+from torchrig.measure.pool import WorkerPool
 from torchrig.plan.inference import IMAGES
 from torchrig.plan.planning import Plan
 from torchrig.results.document import Environment, RunPlan
@@ -37,9 +37,9 @@ class Need:
         return f"the {self.kind} {self.name!r} (hash {self.hash or 'not recorded'})"
 
 
-def wheels_of(environment: Environment, workshop: Workshop) -> list[Need]:
+def wheels_of(environment: Environment, context: BuildContext) -> list[Need]:
     return [
-        Need("wheel", name, digest, _if_there(workshop.cache / "wheels" / digest / name))
+        Need("wheel", name, digest, _if_there(context.cache / "wheels" / digest / name))
         for each in environment.get("artifacts", ())
         for name, digest in [(each["name"], each["sha256"])]
     ]
@@ -51,7 +51,7 @@ def interpreter_of(environment: Environment) -> Need | None:
     spec = parse_spec(environment.get("spec") or "?")
     kind, _, path = spec.source.partition(":")
     there = _INTERPRETER.match(spec.source) and (kind != "python" or os.path.exists(path))
-    usual = Spec(spec.source, {k: v for k, v in spec.keys.items() if k == "python"})
+    usual = ParsedSpec(spec.source, {k: v for k, v in spec.keys.items() if k == "python"})
     return Need(
         "interpreter", environment["label"], _software(environment), str(usual) if there else None
     )
@@ -79,12 +79,14 @@ def files_of(plan: Plan) -> list[Need]:
     ]
 
 
-def gather(needs: Sequence[Need], supplied: Sequence[str], workshop: Workshop) -> dict[Need, str]:
+def gather(
+    needs: Sequence[Need], supplied: Sequence[str], context: BuildContext
+) -> dict[Need, str]:
     """Where each one is. Anything supplied must match, so that a wrong file can't go unnoticed."""
     places: dict[Need, str] = {}
 
     def take(text: str, wanted: Sequence[Need]) -> None:
-        offers = list(_offers(text, {need.kind for need in wanted}, workshop))
+        offers = list(_offers(text, {need.kind for need in wanted}, context))
         matches = {
             need: offer.name
             for need in wanted
@@ -111,11 +113,11 @@ def gather(needs: Sequence[Need], supplied: Sequence[str], workshop: Workshop) -
     return places
 
 
-def _offers(text: str, kinds: set[str], workshop: Workshop) -> Iterator[Need]:
+def _offers(text: str, kinds: set[str], context: BuildContext) -> Iterator[Need]:
     """All that `text` might be meant as. An offer's name is its place."""
     if _INTERPRETER.match(text):
-        with Fleet(build_all(resolve([text], (), {}), workshop), seed=0) as fleet:
-            (probe,) = fleet.probes.values()
+        with WorkerPool(build_all(resolve([text], (), {}), context), seed=0) as pool:
+            (probe,) = pool.probes.values()
         yield Need("interpreter", text, _software(probe))
         return
     path = Path(os.path.expanduser(text)).resolve()
@@ -125,7 +127,7 @@ def _offers(text: str, kinds: set[str], workshop: Workshop) -> Iterator[Need]:
         (path / name).is_file() for name in ("pyproject.toml", "setup.py")
     )
     if is_package and "wheel" in kinds:
-        wheel = wheels.store(path, "3", workshop)
+        wheel = wheels.store(path, "3", context)
         yield Need("wheel", str(wheel), wheel.parent.name)
     if path.is_dir() and "folder" in kinds:
         yield Need("folder", str(path), folder_hash(path))

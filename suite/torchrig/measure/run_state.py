@@ -78,7 +78,7 @@ class CaseRecord:
     weighing: bool = True
 
 
-class Ledger:
+class RunState:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.rounds: list[RunRound] = []

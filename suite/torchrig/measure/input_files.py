@@ -1,22 +1,22 @@
 """The files that a plan needs in its environments, which have no network to get them with."""
 
+from torchrig.environments.context import BuildContext
 from torchrig.environments.hubs import fetch_model
 from torchrig.environments.weights import fetch_weights
-from torchrig.environments.workshop import Workshop
 from torchrig.errors import BuildError, unknown
-from torchrig.measure.fleet import Fleet
+from torchrig.measure.pool import WorkerPool
 from torchrig.plan.planning import Plan
 from torchrig.plan.suites import hub_repositories
 
 
-def supply(fleet: Fleet, plan: Plan, workshop: Workshop) -> None:
+def supply(pool: WorkerPool, plan: Plan, context: BuildContext) -> None:
     common = {name: path for suite in plan.suites for name, path in suite.files.items()}
     for repository, folder in hub_repositories(plan.cases).items():
-        common |= {f"{folder}/{path.name}": path for path in fetch_model(repository, workshop)}
+        common |= {f"{folder}/{path.name}": path for path in fetch_model(repository, context)}
     wanted = {name: flag for suite in plan.suites for name, flag in suite.classifiers.items()}
     # Only an environment's own torchvision knows which models it has, and where their weights are.
-    replies = fleet.inquire("classifiers") if wanted else {}
-    for label in fleet.environments:
+    replies = pool.inquire("classifiers") if wanted else {}
+    for label in pool.environments:
         files = dict(common)
         for model, pretrained in wanted.items():
             reply = replies[label]
@@ -25,6 +25,6 @@ def supply(fleet: Fleet, plan: Plan, workshop: Workshop) -> None:
             if model not in reply["addresses"]:
                 raise unknown("model", model, reply["addresses"])
             if pretrained:
-                path = fetch_weights(reply["addresses"][model], workshop)
+                path = fetch_weights(reply["addresses"][model], context)
                 files[f"checkpoints/{path.name}"] = path
-        fleet.supply(label, files)
+        pool.supply(label, files)

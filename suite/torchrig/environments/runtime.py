@@ -16,10 +16,10 @@ class Process(Protocol):
         """Make sure that it has gone, and return the last of its error output."""
 
 
-class Site(Protocol):
+class Runtime(Protocol):
     """`scratch` is a folder, as the interpreters see it, that lasts until `close`."""
 
-    runtime: str
+    name: str
     scratch: str
 
     def open(self) -> None: ...

@@ -31,7 +31,7 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Workshop:
+class BuildContext:
     """A `frugal` one leaves no copy in uv's cache, so removing an environment frees its space."""
 
     cache: Path
@@ -52,7 +52,7 @@ class Workshop:
         return path
 
     @contextmanager
-    def context(self, key: str) -> Iterator[Path]:
+    def scratch_folder(self, key: str) -> Iterator[Path]:
         """An empty folder, named so that the next build or `clean` removes a killed one's."""
         path = self.folder("contexts") / key
         shutil.rmtree(path, ignore_errors=True)
