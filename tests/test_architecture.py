@@ -12,7 +12,7 @@ from rig import ROOT
 PACKAGE = ROOT / "suite" / "torchrig"
 WORKER_SIDE = ("catalog", "worker", "workloads")
 EXTRAS = {"torchvision", "pynvml", "poptorch", "popdist"}
-SHARED = {"bundled", "errors", "hashing", "schemas", "yamlfiles"}
+SHARED = {"atomic", "bundled", "errors", "hashing", "schemas", "yamlfiles"}
 BELOW_INVESTIGATE = {"catalog", "plan", "environments", "measure", "results", "report", "stats"}
 MAY_IMPORT = {
     "stats": set(),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from torchrig.atomic import atomic_path
 from torchrig.environments import releases, wheels
 from torchrig.environments.context import BuildContext
 from torchrig.environments.secrets import without_credentials
@@ -118,10 +119,8 @@ def _compile(
 
 def _save(text: str, path: Path) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(path.name + ".partial")
-        partial.write_text(text)
-        partial.replace(path)
+        with atomic_path(path) as partial:
+            partial.write_text(text)
     except OSError as error:
         raise BuildError(f"Can't write {path}: {error.strerror}.") from error
 

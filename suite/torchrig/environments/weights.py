@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from torchrig.atomic import atomic_path
 from torchrig.environments.context import BuildContext
 from torchrig.environments.secrets import without_credentials
 from torchrig.errors import BuildError
@@ -40,21 +41,19 @@ def _checkpoints() -> Path:
 def _download(address: str, path: Path, hash_prefix: str) -> None:
     import requests
 
-    partial, digest = path.with_name(f"{path.name}.partial"), hashlib.sha256()
+    digest = hashlib.sha256()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with requests.get(address, stream=True, timeout=_ANSWER_SECONDS) as answer:
+        with (
+            atomic_path(path) as partial,
+            requests.get(address, stream=True, timeout=_ANSWER_SECONDS) as answer,
+        ):
             answer.raise_for_status()
             with partial.open("wb") as file:
                 for chunk in answer.iter_content(_CHUNK):
                     digest.update(chunk)
                     file.write(chunk)
-        if not digest.hexdigest().startswith(hash_prefix):
-            raise BuildError(f"What was fetched as {path.name} has another hash. {_REMEDY}")
-        partial.replace(path)
+            if not digest.hexdigest().startswith(hash_prefix):
+                raise BuildError(f"What was fetched as {path.name} has another hash. {_REMEDY}")
     except OSError as error:
         cause = without_credentials(str(error))
         raise BuildError(f"Could not fetch {path.name}: {cause}\n{_REMEDY}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()

@@ -2,11 +2,13 @@
 
 import hashlib
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
+from torchrig.atomic import atomic_path
 from torchrig.environments.context import BuildContext
 from torchrig.errors import InputError
 
@@ -35,7 +37,8 @@ def store(package: Path, python: str, context: BuildContext) -> Path:
             wheel = next(Path(scratch).glob("*.whl"))
         stored = context.folder(f"wheels/{sha256(wheel)}") / wheel.name
         if not stored.exists():
-            Path(shutil.copy(wheel, Path(scratch) / "copy")).replace(stored)
+            with suppress(FileExistsError), atomic_path(stored, replace=False) as partial:
+                shutil.copy(wheel, partial)
     return stored
 
 

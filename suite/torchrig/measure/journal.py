@@ -1,13 +1,12 @@
 """The journal: a line for each case and round, written as it ends, from which a run resumes."""
 
-import errno
 import fcntl
 import json
-import os
 from pathlib import Path
 from types import TracebackType
 from typing import Any, TypedDict
 
+from torchrig.atomic import atomic_path
 from torchrig.errors import InputError, MeasureError, is_full
 from torchrig.measure.run_state import Entry, RunState
 from torchrig.measure.signals import uninterrupted
@@ -113,14 +112,8 @@ class Journal:
 
 def _begin(path: Path, header: Header) -> None:
     """A journal that a kill left without its header could be neither resumed nor begun again."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    try:
+    with atomic_path(path, replace=False) as partial:  # another run may have begun here meanwhile
         partial.write_bytes(_line(header))
-        if path.exists():  # another run has begun here while this one was building
-            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST))
-        partial.rename(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _line(record: Any) -> bytes:

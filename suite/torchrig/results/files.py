@@ -4,10 +4,11 @@ import gzip
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
+from torchrig.atomic import atomic_path
 from torchrig.errors import InputError, MeasureError
 from torchrig.results.consistency import first_inconsistency, wild_number
 from torchrig.results.decoding import json_values, read_text
@@ -63,14 +64,10 @@ def write_result(result: Result, path: Path) -> None:
 
 def write_whole(text: str, path: Path) -> None:
     """Through a temporary name, so that a kill or a full disk leaves `path` as it was."""
-    partial = path.with_name(path.name + ".partial")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(_encoded(text, path))
-        partial.replace(path)
+        with atomic_path(path) as partial:
+            partial.write_bytes(_encoded(text, path))
     except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
         raise MeasureError(
             f"Can't write {path}: {error.strerror}. Make room, then add --resume."
         ) from error
