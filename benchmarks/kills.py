@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import psutil
 
 from driver import TORCHRIG, Figure, conclude, share
-from torchrig.environments.engine import connect
+from torchrig.environments.runtimes.docker.engine import connect
 from torchrig.results.files import read_result
 
 STATEMENTS, ROUNDS = [f"x + {number}" for number in range(6)], 2

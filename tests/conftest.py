@@ -36,7 +36,7 @@ def python38():
 
 @pytest.fixture(scope="session")
 def engine():
-    from torchrig.environments.engine import connect
+    from torchrig.environments.runtimes.docker.engine import connect
     from torchrig.errors import BuildError
 
     if "TORCHRIG_BASE_IMAGE" not in os.environ:

@@ -2,6 +2,7 @@
 
 import signal
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -83,14 +84,13 @@ def test_an_undecided_probe_or_a_gradual_change_is_not_guessed():
 
 
 def line(good=None, bad=None, *listed):
-    return search_range(good, bad, listed, (), named_environments(), print)
+    return search_range(good, bad, listed, (), named_environments(), BuildContext(Path()))
 
 
 def test_the_releases_between_the_ends_in_either_order():
     between = ["2.5.1", "2.6.0", "2.7.0", "2.7.1", "2.8.0", "2.9.0", "2.9.1"]
     assert [each.label for each in line("2.5.1", "2.9.1")] == between
     assert [each.label for each in line("2.9.1", "2.5.1")] == between[::-1]
-    assert [each.label for each in line("2.16.0", "2.17.1")] == ["2.16.0", "2.17.0", "2.17.1"]
     assert [each.label for each in line("2.5.1", "cpu", "2.7.0", "cpu")] == [
         "2.5.1",
         "2.7.0",

@@ -12,8 +12,8 @@ from uv import find_uv_bin
 
 from rig import ROOT, torchrig
 from torchrig.environments.context import BuildContext
-from torchrig.environments.device_check import try_container
 from torchrig.environments.named import named_environments
+from torchrig.environments.runtimes.docker.builder import DockerBuilder
 from torchrig.environments.specs import resolve
 from torchrig.errors import BuildError
 
@@ -64,7 +64,7 @@ def test_an_engine_that_has_no_gpu_says_so_from_the_bare_base(engine, tmp_path):
     (spec,) = resolve(["cuda"], (), named_environments())
     context = BuildContext(tmp_path, base_image=os.environ["TORCHRIG_BASE_IMAGE"], offline=True)
     with pytest.raises(BuildError, match=r"can't run on the target cuda: .*gpu"):
-        try_container(spec, context, engine)
+        DockerBuilder(context).try_container(spec)
 
 
 def test_infer_runs_in_the_graphcore_image_and_its_files_come_and_go(stand_in, here):

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from rig import torchrig
-from torchrig.environments.containers import DockerRuntime
 from torchrig.environments.named import named_environments
+from torchrig.environments.runtimes.docker.containers import DockerRuntime
 from torchrig.environments.specs import resolve
 from torchrig.environments.targets import TARGETS
 from torchrig.errors import InputError

@@ -63,7 +63,7 @@ def bisect(subject: str | None, good: str | None, bad: str | None, **flags: Any)
     Example:
       torchrig bisect --good 2.5.1 --bad 2.9.1 -s 'x = torch.rand(2**18).half()' 'x.dot(x)'
     """
-    from torchrig.environments.building import choose_engine
+    from torchrig.environments.building import choose_runtime
     from torchrig.environments.named import named_environments
     from torchrig.investigate import bisection
     from torchrig.investigate.disk_budget import DiskBudget
@@ -73,7 +73,9 @@ def bisect(subject: str | None, good: str | None, bad: str | None, **flags: Any)
     from torchrig.plan.planning import Settings
 
     named = named_environments(flags["environments_file"])
-    specs = search_range(good, bad, flags["specs"], flags["requirements"], named, say)
+    specs = search_range(
+        good, bad, flags["specs"], flags["requirements"], named, options.context_from(flags)
+    )
     labels, ends = [spec.label for spec in specs], [specs[0], specs[-1]]
     require_one_clock(specs)
     if flags["resume"] and flags["out"] is None:
@@ -82,7 +84,7 @@ def bisect(subject: str | None, good: str | None, bad: str | None, **flags: Any)
     if not flags["resume"]:
         require_unused(out, _STATE)
     if flags["runtime"] == "auto" and not flags["dry_run"]:
-        flags["runtime"] = "docker" if choose_engine(specs, options.context_from(flags)) else "venv"
+        flags["runtime"] = choose_runtime(specs, options.context_from(flags)).name
     context = replace(options.context_from(flags), frugal=True)
     disk_budget = DiskBudget(specs, context, flags["disk"], out / _BUILT)
     suites = _one_case(subject, ends, lambda: disk_budget.stock(ends), flags)

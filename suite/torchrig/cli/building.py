@@ -19,12 +19,12 @@ def lock(upgrade: bool, format_: str, **flags: Any) -> None:
     Example:
       torchrig lock -e cpu --upgrade
     """
-    from torchrig.environments.building import choose_engine, lock_all
+    from torchrig.environments.building import lock_all
 
     specs, context = options.specs_from(flags), options.context_from(flags)
     if as_found := [spec.text for spec in specs if not spec.locked]:
         raise InputError(f"{as_found[0]} is used as it is, so it has no lock.")
-    locks = lock_all(specs, context, choose_engine(specs, context), True, upgrade)
+    locks = lock_all(specs, context, renew=True, upgrade=upgrade)
     paths = {r.label: str(each.path) for r, each in zip(specs, locks, strict=True) if each}
     _print_places(paths, "lock", format_)
 

@@ -65,7 +65,7 @@ def doctor(format_: str, **flags: Any) -> None:
 
 
 def _engine() -> "Diagnosis":
-    from torchrig.environments.engine import connect
+    from torchrig.environments.runtimes.docker.engine import connect
     from torchrig.measure.diagnosis import Diagnosis
 
     try:

@@ -91,9 +91,9 @@ class BuildContext:
             preexec_fn=_die_with_parent if sys.platform == "linux" else None,
         )
         if done.returncode:
-            raise BuildError(f"Could not {doing}:\n{self._told(done.stderr.strip())}")
+            raise BuildError(f"Could not {doing}:\n{self._with_remedy(done.stderr.strip())}")
 
-    def _told(self, printed: str) -> str:
+    def _with_remedy(self, printed: str) -> str:
         remedies = [text for sign, text in _REMEDIES.items() if re.search(sign, printed)]
         if self.offline and remedies[:1] in ([], [_DOWNLOAD]):
             remedies = ["It is not in the cache. Run once without --offline."]

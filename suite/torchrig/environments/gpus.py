@@ -20,7 +20,7 @@ def local_variables(options: Options) -> dict[str, str]:
     return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(options["gpus"])}
 
 
-def absence(options: Options, _variables: Mapping[str, str]) -> str | None:
+def why_missing(options: Options, _variables: Mapping[str, str]) -> str | None:
     import pynvml
 
     try:

@@ -12,7 +12,7 @@ _RDMA = "/dev/infiniband"
 _SERVER, _CONFIG = "IPUOF_VIPU_API_HOST", "IPUOF_CONFIG_PATH"
 
 
-def _fabric(variables: Mapping[str, str]) -> dict[str, str]:
+def _ipuof_variables(variables: Mapping[str, str]) -> dict[str, str]:
     """The variables that say where the IPUs are. They are the machine's, so containers get them."""
     merged = {**os.environ, **variables}
     return {name: value for name, value in merged.items() if name.startswith("IPUOF_") and value}
@@ -23,23 +23,23 @@ def grants(options: Options, variables: Mapping[str, str]) -> dict[str, Any]:
 
     if not needs_hardware(options):
         return {}
-    fabric = _fabric(variables)
+    ipuof = _ipuof_variables(variables)
     granted: dict[str, Any] = {
         "ulimits": [Ulimit(name="memlock", soft=-1, hard=-1)],
         "cap_add": ["IPC_LOCK"],
         "ipc_mode": "host",
-        "environment": fabric,
+        "environment": ipuof,
         "devices": sorted(glob(_CARDS)),
     }
-    if fabric.keys() & {_SERVER, _CONFIG} or not granted["devices"]:
+    if ipuof.keys() & {_SERVER, _CONFIG} or not granted["devices"]:
         granted |= {"network_mode": "host", "devices": [_RDMA]}
-    if config := fabric.get(_CONFIG):
+    if config := ipuof.get(_CONFIG):
         granted["mounts"] = [Mount(config, config, type="bind", read_only=True)]
     return granted
 
 
-def absence(_options: Options, variables: Mapping[str, str]) -> str | None:
-    if _fabric(variables).keys() & {_SERVER, _CONFIG}:
+def why_missing(_options: Options, variables: Mapping[str, str]) -> str | None:
+    if _ipuof_variables(variables).keys() & {_SERVER, _CONFIG}:
         return None if os.path.isdir(_RDMA) else f"there is no {_RDMA} to reach IPUs through"
     if glob(_CARDS):
         return None

@@ -4,15 +4,16 @@ import platform
 import re
 import subprocess
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from torchrig.atomic import atomic_path
 from torchrig.environments import releases, wheels
 from torchrig.environments.context import BuildContext
 from torchrig.environments.secrets import without_credentials
 from torchrig.environments.specs import EnvironmentSpec
+from torchrig.environments.temporary import temporary_folder
 from torchrig.errors import BuildError, InputError
 from torchrig.hashing import fingerprint
 
@@ -31,18 +32,28 @@ class Lock:
         return re.findall(rf"^{re.escape(package)}==(\S+)", self.text, re.MULTILINE)
 
 
-def lock_for(
-    spec: EnvironmentSpec,
+def locks_for(
+    specs: Sequence[EnvironmentSpec],
     context: BuildContext,
-    where: str | None,
+    platform_of: Callable[[EnvironmentSpec], str | None],
     renew: bool = False,
     upgrade: bool = False,
+) -> list[Lock | None]:
+    """None for an environment that is used as it is."""
+    return [
+        _lock_for(spec, context, platform_of(spec), renew, upgrade) if spec.locked else None
+        for spec in specs
+    ]
+
+
+def _lock_for(
+    spec: EnvironmentSpec, context: BuildContext, where: str | None, renew: bool, upgrade: bool
 ) -> Lock:
     """The lock for uv's platform `where`, or for this machine. It is resolved once and kept.
 
     `renew` resolves it again, keeping the pins that still fit unless `upgrade` is set.
     """
-    python = _python_version(spec.python)
+    python = python_version(spec.python)
     local = tuple(wheels.store(each, spec.python, context) for each in spec.local_packages)
     if spec.pins is not None:
         path = context.folder("locks") / f"{fingerprint(spec.pins)}.txt"
@@ -84,11 +95,11 @@ def install(lock: Lock, spec: EnvironmentSpec, context: BuildContext, *options: 
         context.uv(
             f"install {spec.label}",
             *("pip", "install", "--require-hashes", "--no-deps", "--requirements", file, *options),
-            variables=_index(spec),
+            variables=index_variables(spec),
         )
 
 
-def _index(spec: EnvironmentSpec) -> dict[str, str]:
+def index_variables(spec: EnvironmentSpec) -> dict[str, str]:
     """In a variable, since any user of the machine can read a command line."""
     return {"UV_INDEX": spec.index} if spec.index else {}
 
@@ -96,8 +107,8 @@ def _index(spec: EnvironmentSpec) -> dict[str, str]:
 def _compile(
     wanted: str, pins: str, options: list[str], spec: EnvironmentSpec, context: BuildContext
 ) -> str:
-    with TemporaryDirectory() as scratch:
-        source, output = Path(scratch) / "in.txt", Path(scratch) / "out.txt"
+    with temporary_folder() as scratch:
+        source, output = scratch / "in.txt", scratch / "out.txt"
         source.write_text(wanted)
         output.write_text(wheels.restore_location(pins, context))
         try:
@@ -105,7 +116,7 @@ def _compile(
                 f"lock {spec.label}",
                 *("pip", "compile", source, "--output-file", output, "--generate-hashes"),
                 *("--no-header", "--no-annotate", "--python", sys.executable, *options),
-                variables=_index(spec),
+                variables=index_variables(spec),
             )
         except BuildError as error:
             if "No solution found" not in str(error) or context.offline:
@@ -138,7 +149,7 @@ def _require_current(path: Path, stamp: str, spec: EnvironmentSpec) -> None:
         )
 
 
-def _python_version(python: str) -> str:
+def python_version(python: str) -> str:
     if not Path(python).is_absolute():
         return python
     code = "import sys; print('%d.%d' % sys.version_info[:2])"

@@ -13,20 +13,11 @@ _LAST_PATCH = (1, 2, 2, 1, 1, 1, 0, 1, 0, 1, 0, 0, 1, 0, 1, 0, 0)
 KNOWN = tuple(
     f"2.{minor}.{patch}" for minor, last in enumerate(_LAST_PATCH) for patch in range(last + 1)
 )
-_RELEASE = re.compile(r"\d+\.\d+\.\d+((a|b|rc)\d+)?(\.dev\d+)?(\+[a-z0-9.]+)?")
+_RELEASE = re.compile(r"\d+\.\d+\.\d+((a|b|rc)\d+)?(\.post\d+)?(\.dev\d+)?(\+[a-z0-9.]+)?")
 
 
 def is_release(text: str) -> bool:
     return bool(_RELEASE.fullmatch(text))
-
-
-def between(first: str, last: str) -> list[str]:
-    """The releases that lie between two, in their order. Past the known ones, likely numbers."""
-    low, high = sorted(map(Version, (first, last)))
-    later = range(len(_LAST_PATCH), high.minor + 1) if high.major == 2 else ()
-    names = [*KNOWN, *(f"2.{minor}.{patch}" for minor in later for patch in (0, 1))]
-    inside = [name for name in names if Version(low.public) < Version(name) < Version(high.public)]
-    return inside[::-1] if Version(first) > Version(last) else inside
 
 
 def requirements_for(release: str) -> tuple[str, ...]:

@@ -21,6 +21,10 @@ class ParsedSpec:
     requirements: tuple[str, ...] = ()
     variables: Mapping[str, str] = field(default_factory=dict)
 
+    def after(self, prefix: str) -> str:
+        """The rest of the source, or nothing if it does not start with `prefix`."""
+        return self.source.removeprefix(prefix) if self.source.startswith(prefix) else ""
+
     def __str__(self) -> str:
         """As it could be typed again, less its secrets."""
         parts = [

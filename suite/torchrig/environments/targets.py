@@ -6,6 +6,8 @@ from typing import Any
 
 from torchrig.environments import gpus, ipus
 from torchrig.environments.options import Options
+from torchrig.environments.sources.interface import EnvironmentSpec
+from torchrig.errors import BuildError
 
 Variables = Mapping[str, str]
 
@@ -15,8 +17,8 @@ class Target:
     """How a target differs from the CPU.
 
     `grants` are added to the arguments of an otherwise locked-down container, and
-    `local_variables` do their work outside one. `absence` says why this machine has no such
-    device. `witness` is a command that prints something in a container that has it.
+    `local_variables` do their work outside one. `why_missing` says why this machine has no
+    such device. `check_command` prints something in a container that has it.
     """
 
     dockerfile: str
@@ -25,8 +27,8 @@ class Target:
     base_has_torch: bool = False
     grants: Callable[[Options, Variables], dict[str, Any]] = lambda *_: {}
     local_variables: Callable[[Options], Variables] = lambda _: {}
-    absence: Callable[[Options, Variables], str | None] = lambda *_: None
-    witness: tuple[str, ...] = ()
+    why_missing: Callable[[Options, Variables], str | None] = lambda *_: None
+    check_command: tuple[str, ...] = ()
 
 
 TARGETS = {
@@ -35,8 +37,8 @@ TARGETS = {
         "cuda.Dockerfile",
         grants=gpus.grants,
         local_variables=gpus.local_variables,
-        absence=gpus.absence,
-        witness=("sh", "-c", "nvidia-smi -L | grep ^GPU"),
+        why_missing=gpus.why_missing,
+        check_command=("sh", "-c", "nvidia-smi -L | grep ^GPU"),
     ),
     "graphcore": Target(
         "graphcore.Dockerfile",
@@ -44,7 +46,16 @@ TARGETS = {
         glibc="2.31",
         base_has_torch=True,
         grants=ipus.grants,
-        absence=ipus.absence,
-        witness=("echo", "started"),  # the engine refuses to start it without the device nodes
+        why_missing=ipus.why_missing,
+        check_command=("echo", "started"),  # the engine refuses it without the device nodes
     ),
 }
+
+
+def require_local_device(spec: EnvironmentSpec) -> None:
+    if cause := TARGETS[spec.target].why_missing(spec.options, spec.variables):
+        raise no_device(spec, cause)
+
+
+def no_device(spec: EnvironmentSpec, cause: str) -> BuildError:
+    return BuildError(f"{spec.label} can't run on the target {spec.target}: {cause}.")

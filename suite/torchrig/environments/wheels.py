@@ -4,12 +4,12 @@ import hashlib
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from torchrig.atomic import atomic_path
 from torchrig.environments.context import BuildContext
+from torchrig.environments.temporary import temporary_folder
 from torchrig.errors import InputError
 
 # A lock names a local wheel under this, in place of a path on this machine.
@@ -24,7 +24,7 @@ def sha256(path: Path) -> str:
 
 def store(package: Path, python: str, context: BuildContext) -> Path:
     """The wheel of `package`, at wheels/<its hash>/<its name>."""
-    with TemporaryDirectory(dir=context.folder("wheels")) as scratch:
+    with temporary_folder(context.folder("wheels")) as scratch:
         wheel = package
         if package.suffix != ".whl":
             # A folder goes through an sdist, so that stale files in its build/ stay out.
@@ -34,7 +34,7 @@ def store(package: Path, python: str, context: BuildContext) -> Path:
                 *["--wheel"] * package.is_file(),
                 variables={"SOURCE_DATE_EPOCH": _EPOCH},
             )
-            wheel = next(Path(scratch).glob("*.whl"))
+            wheel = next(scratch.glob("*.whl"))
         stored = context.folder(f"wheels/{sha256(wheel)}") / wheel.name
         if not stored.exists():
             with suppress(FileExistsError), atomic_path(stored, replace=False) as partial:

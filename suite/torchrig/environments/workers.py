@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from torchrig.bundled import PACKAGE
-from torchrig.environments.runtime import Process, Runtime
+from torchrig.environments.runtimes.interface import Process, Runtime
 from torchrig.environments.secrets import without_secrets
 from torchrig.errors import MeasureError
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchrig.environments.building import build_all, choose_engine, lock_all
+from torchrig.environments.building import build_all, lock_all
 from torchrig.environments.cleaning import clean_up
 from torchrig.environments.context import BuildContext, gigabytes_for
 from torchrig.environments.specs import EnvironmentSpec
@@ -28,9 +28,7 @@ class DiskBudget:
 
     def stock(self, wanted: Sequence[EnvironmentSpec]) -> None:
         context = self._context
-        locked = [spec for spec in wanted if spec.locked]
-        locks = lock_all(locked, context, choose_engine(wanted, context))
-        for spec, lock in zip(locked, locks, strict=True):
+        for spec, lock in zip(wanted, lock_all(wanted, context), strict=True):
             if lock and not self._size(spec):
                 self._sizes.pop(spec.label, None)
                 self._make_room(gigabytes_for(lock.text) * 10**9, wanted)

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from packaging.version import Version
+
 from torchrig.environments import releases
+from torchrig.environments.context import BuildContext
+from torchrig.environments.index import versions_between
 from torchrig.environments.named import Named
 from torchrig.environments.spec_syntax import parse_spec
 from torchrig.environments.specs import EnvironmentSpec, resolve
-from torchrig.errors import InputError
+from torchrig.errors import BuildError, InputError
 
 
 def search_range(
@@ -16,7 +20,7 @@ def search_range(
     listed: Sequence[str],
     requirements: Sequence[str],
     named: Mapping[str, Named],
-    say: Callable[[str], None],
+    context: BuildContext,
 ) -> list[EnvironmentSpec]:
     """Those `listed`, or else the releases between the ends, with the keys of the good one."""
     texts = list(listed)
@@ -26,13 +30,36 @@ def search_range(
             typed = good.strip().removeprefix(ends[0].source)  # with its secrets, unlike str()
             if "label" in ends[0].keys:
                 raise InputError("The keys of --good apply to every release, so it takes no label.")
-            texts = [each + typed for each in releases.between(ends[0].source, ends[1].source)]
             bad += typed if bad.strip() == ends[1].source else ""
+            specs = resolve([good, bad], requirements, named)
+            between = _releases_between(
+                _with_one_python([good, bad], specs, lambda _: None), context
+            )
+            texts = [each + typed for each in between]
     texts[:0] = [good] if good and good not in texts[:1] else []
     texts += [bad] if bad and bad not in texts[1:][-1:] else []
     if len(texts) < 2:
         raise InputError("bisect needs --good and --bad, or two or more -e in their order.")
-    return _with_one_python(texts, resolve(texts, requirements, named), say)
+    return _with_one_python(texts, resolve(texts, requirements, named), context.say)
+
+
+def _releases_between(ends: Sequence[EnvironmentSpec], context: BuildContext) -> list[str]:
+    """In their order. The table is whole between two releases that it has, and only there."""
+    good, bad = (Version(Version(str(end.release)).public) for end in ends)
+    low, high = sorted((good, bad))
+    known = set(map(Version, releases.KNOWN))
+    inside = {each for each in known if low < each < high}
+    if low != high and not {low, high} <= known:
+        # The index of the good end is searched, and need not have a bad end that names another.
+        expected = high if ends[0].index == ends[1].index or context.offline else good
+        try:
+            inside.update(versions_between("torch", low, high, expected, ends[0], context))
+        except BuildError as error:
+            raise BuildError(
+                f"{error}\nOnly the index knows the releases between {good} and {bad}. "
+                "To search without it, name each one with -e."
+            ) from error
+    return [str(each) for each in sorted(inside, reverse=good > bad)]
 
 
 def _with_one_python(

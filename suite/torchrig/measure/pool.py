@@ -9,7 +9,7 @@ from random import Random
 from types import TracebackType
 
 from torchrig.environments.building import Built
-from torchrig.environments.device_check import no_device
+from torchrig.environments.targets import no_device
 from torchrig.environments.workers import START_SECONDS, Message, Worker, WorkerLost, other_hosts
 from torchrig.errors import BuildError
 

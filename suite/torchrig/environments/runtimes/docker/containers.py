@@ -1,4 +1,4 @@
-"""The `docker` runtime: one container for an environment, and one exec for each interpreter."""
+"""One container for an environment, and one exec for each interpreter."""
 
 import os
 import struct
@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torchrig.environments.engine import engine_errors, is_local
 from torchrig.environments.folders import archive
-from torchrig.environments.images import LABEL
 from torchrig.environments.options import output_folders
-from torchrig.environments.runtime import ERRORS_KEPT, EXIT_SECONDS
+from torchrig.environments.runtimes.docker.engine import engine_errors, is_local
+from torchrig.environments.runtimes.docker.images import LABEL
+from torchrig.environments.runtimes.interface import ERRORS_KEPT, EXIT_SECONDS
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import TARGETS
 
@@ -38,12 +38,12 @@ class DockerRuntime:
         self._client, self._image, self._python = client, image, python
         self._spec, self._files = spec, files
         self._container: Any = None
-        self._lifeline: Any = None
+        self._stdin: Any = None
 
     def open(self) -> None:
         with engine_errors(f"start a container for {self._spec.label}"):
             self._container = self._client.containers.create(self._image, **self._settings())
-            self._lifeline = self._container.attach_socket(params={"stdin": 1, "stream": 1})
+            self._stdin = self._container.attach_socket(params={"stdin": 1, "stream": 1})
             self._container.start()
             if self._files and not is_local(self._client):
                 self._container.put_archive(str(self._files), archive(self._files))
@@ -93,14 +93,14 @@ class DockerRuntime:
         return ExecProcess(api.exec_start(made["Id"], socket=True))
 
     def close(self) -> None:
-        if self._lifeline is not None:
-            _hang_up(self._lifeline)
+        if self._stdin is not None:
+            _close_stream(self._stdin)
         if self._container is not None:
             with suppress(OSError):  # it is removing itself, or the engine has gone
                 self._container.remove(force=True, v=True)
             with suppress(OSError):
                 self._container.wait(condition="removed", timeout=EXIT_SECONDS)
-        self._container = self._lifeline = None
+        self._container = self._stdin = None
 
 
 class ExecProcess:
@@ -135,7 +135,7 @@ class ExecProcess:
         with suppress(OSError):
             while self.read(EXIT_SECONDS):
                 pass
-        _hang_up(self._stream)
+        _close_stream(self._stream)
         return self._errors.decode(errors="replace")
 
 
@@ -153,7 +153,7 @@ def _socket_of(stream: Any) -> Any:
     return getattr(stream, "_sock", stream)
 
 
-def _hang_up(stream: Any) -> None:
+def _close_stream(stream: Any) -> None:
     socket = _socket_of(stream)
     stream._response.close()
     socket.close()

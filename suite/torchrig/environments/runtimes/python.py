@@ -1,28 +1,58 @@
-"""The `venv` and `python` runtimes: interpreters on this machine."""
+"""The `python` runtime: an interpreter on this machine, as it is."""
 
 import os
-import shutil
 import socket
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 
-from torchrig.environments.runtime import ERRORS_KEPT, EXIT_SECONDS
+from torchrig.environments.locks import Lock
+from torchrig.environments.runtimes.interface import (
+    ERRORS_KEPT,
+    EXIT_SECONDS,
+    Builder,
+    Built,
+    Removed,
+)
+from torchrig.environments.specs import EnvironmentSpec
+from torchrig.environments.targets import TARGETS
+from torchrig.environments.temporary import temporary_folder
+from torchrig.errors import InputError
 
-_MARK = "TORCHRIG_SITE"
+_MARK = "TORCHRIG_SCRATCH"  # in the variables of every process that a runtime has started
+
+
+class PythonBuilder(Builder):
+    name = "python"
+    kinds = ("interpreter",)
+
+    def require_usable(self, specs: Sequence[EnvironmentSpec]) -> None:
+        if others := [spec.text for spec in specs if spec.kind not in self.kinds]:
+            raise InputError(f"--runtime python needs -e python:PATH or current, not {others[0]}.")
+
+    def require_device(self, spec: EnvironmentSpec) -> None:
+        """An interpreter costs no download, so the worker's own look at the device is enough."""
+
+    def build(self, spec: EnvironmentSpec, lock: Lock | None) -> Built:
+        assert spec.interpreter is not None
+        return Built(spec, LocalRuntime(Path(spec.interpreter), self.name, spec), spec.interpreter)
+
+    def clean(self, specs: Sequence[EnvironmentSpec] | None, dry_run: bool) -> list[Removed]:
+        return []
 
 
 class LocalRuntime:
-    def __init__(self, python: Path, name: str, variables: Mapping[str, str]) -> None:
+    def __init__(self, python: Path, name: str, spec: EnvironmentSpec) -> None:
         self.name, self.scratch = name, ""
-        self._python, self._variables = python, variables
+        self._python, self._variables = python, TARGETS[spec.target].local_variables(spec.options)
+        self._cleanup = ExitStack()
 
     def open(self) -> None:
-        self.scratch = tempfile.mkdtemp(prefix="torchrig-")
+        self.scratch = str(self._cleanup.enter_context(temporary_folder()))
 
     def start(self, arguments: Sequence[str], variables: Mapping[str, str]) -> "LocalProcess":
         path = os.pathsep.join([str(self._python.parent), *os.get_exec_path()])
@@ -41,7 +71,7 @@ class LocalRuntime:
         for process in marked:
             with suppress(psutil.Error):
                 process.kill()
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        self._cleanup.close()
 
 
 class LocalProcess:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from torchrig.bundled import DOCKER
 from torchrig.environments.context import BuildContext, require_disk
-from torchrig.environments.engine import engine_errors, is_local, platform_of
 from torchrig.environments.folders import archive
 from torchrig.environments.locks import Lock, install
+from torchrig.environments.runtimes.docker.engine import engine_errors, is_local, platform_of
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import TARGETS
 from torchrig.errors import BuildError

@@ -1,0 +1,1 @@
+"""The `docker` runtime. `builder.py` is its entry."""

@@ -1,0 +1,94 @@
+"""What every runtime offers: a `Builder`, and a `Runtime` for each environment that it builds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
+
+from torchrig.environments.context import BuildContext
+from torchrig.environments.locks import Lock
+from torchrig.environments.sources.interface import Kind
+from torchrig.environments.specs import EnvironmentSpec
+from torchrig.errors import InputError
+from torchrig.results.document import Image
+
+ERRORS_KEPT = 4000  # bytes
+EXIT_SECONDS = 2
+
+
+class Process(Protocol):
+    """An interpreter's standard streams. Both calls raise OSError once it has gone."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def read(self, timeout: float) -> bytes:
+        """Some of its output, or nothing at its end. Raises TimeoutError."""
+
+    def end(self) -> str:
+        """Make sure that it has gone, and return the last of its error output."""
+
+
+class Runtime(Protocol):
+    """`scratch` is a folder, as the interpreters see it, that lasts until `close`."""
+
+    name: str
+    scratch: str
+
+    def open(self) -> None: ...
+
+    def start(self, arguments: Sequence[str], variables: Mapping[str, str]) -> Process: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Built:
+    """`location` is an interpreter's path or an image's tag."""
+
+    spec: EnvironmentSpec
+    runtime: Runtime
+    location: str
+    lock: Lock | None = None
+    image: Image | None = None
+
+
+class Removed(NamedTuple):
+    kind: str
+    name: str
+    size: int
+
+
+class Builder(ABC):
+    """Builds and removes the environments of one runtime. Making one starts nothing.
+
+    `kinds` are the environments that it can host. One that `has_base` installs onto a base image.
+    """
+
+    name: ClassVar[str]
+    kinds: ClassVar[tuple[Kind, ...]]
+    has_base: ClassVar[bool] = False
+
+    def __init__(self, context: BuildContext) -> None:
+        self.context = context
+
+    def require_usable(self, specs: Sequence[EnvironmentSpec]) -> None:
+        """Refuse what it can't host, or a machine that lacks it."""
+        for spec in specs:
+            if spec.kind not in self.kinds:
+                raise InputError(f"{spec.text} can't run with --runtime {self.name}.")
+
+    def platform(self, spec: EnvironmentSpec) -> str | None:
+        """The one to lock for, as uv names it, or None for this machine."""
+        return None
+
+    @abstractmethod
+    def require_device(self, spec: EnvironmentSpec) -> None:
+        """Stop a run that lacks its device before anything large is downloaded."""
+
+    @abstractmethod
+    def build(self, spec: EnvironmentSpec, lock: Lock | None) -> Built:
+        """There is a lock if the spec is `locked`."""
+
+    @abstractmethod
+    def clean(self, specs: Sequence[EnvironmentSpec] | None, dry_run: bool) -> list[Removed]:
+        """Remove what it built for `specs`, or with None all that it ever built."""

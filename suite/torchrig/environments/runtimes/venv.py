@@ -1,0 +1,86 @@
+"""The `venv` runtime: a venv from a lock, built once and shared by every run."""
+
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from torchrig.environments.context import BuildContext, require_disk
+from torchrig.environments.locks import Lock, install, locks_for
+from torchrig.environments.runtimes.interface import Builder, Built, Removed
+from torchrig.environments.runtimes.python import LocalRuntime
+from torchrig.environments.specs import EnvironmentSpec
+from torchrig.environments.targets import require_local_device
+from torchrig.errors import BuildError
+from torchrig.hashing import fingerprint
+
+
+class VenvBuilder(Builder):
+    name = "venv"
+    kinds = ("packages",)
+
+    def require_usable(self, specs: Sequence[EnvironmentSpec]) -> None:
+        """An interpreter of this machine may run beside venvs."""
+        super().require_usable([spec for spec in specs if spec.kind != "interpreter"])
+
+    def require_device(self, spec: EnvironmentSpec) -> None:
+        require_local_device(spec)
+
+    def build(self, spec: EnvironmentSpec, lock: Lock | None) -> Built:
+        assert lock is not None
+        python = _build(spec, lock, self.context)
+        return Built(spec, LocalRuntime(python, self.name, spec), str(python), lock)
+
+    def clean(self, specs: Sequence[EnvironmentSpec] | None, dry_run: bool) -> list[Removed]:
+        removed = []
+        for kind, folder in self._built_folders(specs):
+            with self.context.exclusive(folder.name):
+                size = sum(path.lstat().st_size for path in folder.rglob("*"))
+                removed.append(Removed(kind, str(folder), size))
+                if not dry_run:
+                    (folder / "ready").unlink(missing_ok=True)
+                    shutil.rmtree(folder)
+        return removed
+
+    def _built_folders(self, specs: Sequence[EnvironmentSpec] | None) -> list[tuple[str, Path]]:
+        context = self.context
+        if specs is None:
+            # Only names that we make: --cache-dir may be a folder that holds the user's own venvs/.
+            key = "[0-9a-f]" * 16
+            patterns = {"venv": f"venvs/{key}", "context": f"contexts/{key}"}
+            return [(k, path) for k, glob in patterns.items() for path in context.cache.glob(glob)]
+        locks = zip(specs, locks_for(specs, context, self.platform), strict=True)
+        folders = {_folder(spec, lock, context) for spec, lock in locks if lock}
+        return [("venv", folder) for folder in sorted(folders) if folder.exists()]
+
+
+def _folder(spec: EnvironmentSpec, lock: Lock, context: BuildContext) -> Path:
+    return context.folder("venvs") / fingerprint(lock.text, spec.python)
+
+
+def _build(spec: EnvironmentSpec, lock: Lock, context: BuildContext) -> Path:
+    """Return its interpreter. A venv counts as built only once torch has imported in it."""
+    folder = _folder(spec, lock, context)
+    python, ready = folder / "bin" / "python", folder / "ready"
+    with context.exclusive(folder.name):
+        if ready.exists() and python.exists():
+            return python
+        shutil.rmtree(folder, ignore_errors=True)
+        require_disk(folder.parent, lock.text)
+        context.say(f"Building a venv for {spec.label}.")
+        try:
+            context.uv(
+                f"find Python {spec.python} for {spec.label} (name one with python=PATH)",
+                *("venv", "--no-project", "--python", spec.python, folder),
+            )
+            install(lock, spec, context, "--python", python, "--compile-bytecode")
+            done = subprocess.run(
+                [python, "-I", "-c", "import torch"], capture_output=True, text=True
+            )
+            if done.returncode:
+                raise BuildError(f"torch does not import in {spec.label}:\n{done.stderr.strip()}")
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        ready.touch()
+    return python
