@@ -1,4 +1,5 @@
 import ast
+import inspect
 import json
 import re
 import subprocess
@@ -23,9 +24,11 @@ MAY_IMPORT = {
     "results": SHARED | {"stats"},
     "environments": SHARED | {"results"},
     "measure": SHARED | {"plan", "environments", "results", "stats"},
-    "report": SHARED | {"results", "stats"},
+    "report": SHARED | {"catalog", "results", "stats"},
     "investigate": SHARED | BELOW_INVESTIGATE,
-    "cli": SHARED | BELOW_INVESTIGATE | {"investigate"},
+    "commands": SHARED | BELOW_INVESTIGATE | {"investigate"},
+    "compat": SHARED | BELOW_INVESTIGATE | {"commands"},
+    "cli": SHARED | BELOW_INVESTIGATE | {"commands", "compat"},
     "measurements": SHARED | {"results"},
     **dict.fromkeys(SHARED, SHARED),
 }
@@ -79,6 +82,35 @@ def test_the_workers_code_is_python_3_8():
         ast.parse(text, name, feature_version=(3, 8))
 
 
+def test_only_the_command_line_imports_the_replaced_scripts():
+    importers = {
+        part
+        for part in MAY_IMPORT
+        for name in imports_of(part)
+        if name[:2] == ["torchrig", "compat"]
+    }
+    assert importers == {"cli", "compat"}
+
+
+@pytest.mark.parametrize("part", sorted(MAY_IMPORT.keys() - {*WORKER_SIDE, "cli", "compat"}))
+def test_the_core_names_no_replaced_script(part):
+    """Their files are other tools' formats, and operator_benchmark's tests a kind of workload."""
+    names = (
+        r'op_bench|run_sweep|record_function_bench|(torchrig |["`])(ops|sweep|overhead|infer)["` ]'
+    )
+    for path in [*(PACKAGE / part).rglob("*.py"), *PACKAGE.glob(f"{part}.py")]:
+        assert "foreign" in path.parts or not re.search(names, path.read_text()), path
+
+
+def test_a_command_makes_one_call():
+    from torchrig.cli.group import torchrig
+
+    for command in (*torchrig.commands.values(), *torchrig.commands["list"].commands.values()):
+        (function,) = ast.parse(inspect.getsource(command.callback)).body
+        steps = [each for each in function.body[1:] if not isinstance(each, ast.ImportFrom)]
+        assert [type(each) for each in steps] in ([], [ast.Expr]), command.name
+
+
 def test_the_package_exports_little():
     import torchrig
 
@@ -88,7 +120,7 @@ def test_the_package_exports_little():
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, torchrig.cli.main; print(*{name.split('.')[0] for name in sys.modules})"
+    code = "import sys, torchrig.cli.group; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"docker", "scipy", "numpy", "jsonschema", "rich", "plotly"} & set(loaded)
 

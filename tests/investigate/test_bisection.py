@@ -25,7 +25,7 @@ def search(times, metric=None, noisy=()):
     """A place has a time, a status, or None if it can't be installed."""
     asked = []
 
-    def probe(places, margin):
+    def trial(places, margin):
         asked.append(tuple(places))
         if None in (times[place] for place in places):
             raise UnusableError("no wheel")
@@ -33,7 +33,7 @@ def search(times, metric=None, noisy=()):
         runs = (scripted({"c": [times[a], times[b]]}, noise=noise) for a, b in pairwise(places))
         return [reanalyse(each, margin)["comparisons"] for each in runs]
 
-    found = bisect(len(times), probe, metric, 0.05, lambda *_: None)
+    found = bisect(len(times), trial, metric, 0.05, lambda *_: None)
     return as_data("c", list(range(len(times))), found), asked
 
 
@@ -77,7 +77,7 @@ def test_ends_that_do_not_differ_are_not_searched():
         search(["failed", 1, "crashed"])
 
 
-def test_an_undecided_probe_or_a_gradual_change_is_not_guessed():
+def test_an_undecided_trial_or_a_gradual_change_is_not_guessed():
     for answer, _ in (search([100, 100, 120, 120], noisy=[2]), search([100, 104, 108])):
         assert (answer["first_bad"], answer["steps"]) == (None, [])
         assert answer["unresolved"]

@@ -7,8 +7,6 @@ import re
 import pytest
 
 from rig import by_id, compared, comparisons, torchrig
-from torchrig.cli import ops_files
-from torchrig.errors import InputError
 from torchrig.plan.siblings import read_script
 
 VENV = ("--runtime", "venv")
@@ -203,9 +201,8 @@ def test_bad_usage_is_refused_before_anything_is_built(here, flags, message):
 
 def test_rows_are_never_added_to_somebody_elses_csv(here):
     (here / "mine.csv").write_text("name,price\n")
-    flags = {"output_csv": "mine.csv", "output_json": None, "output_json_for_dashboard": None}
-    with pytest.raises(InputError, match="does not start with operator_benchmark's header"):
-        ops_files.require_writable(flags)
+    refused = torchrig("ops", "--output-csv", "mine.csv", "--dry-run", code=2)
+    assert "does not start with operator_benchmark's header" in refused.err
 
 
 @pytest.mark.parametrize(

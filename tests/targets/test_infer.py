@@ -146,7 +146,7 @@ ways = [("float", "device"), ("uint8", "device"), ("uint8", "none")]
 print([torch.allclose(host, output(*way)) for way in ways], [torch.allclose(host[0], row) for row in host])
 """  # noqa: E501
     from torchrig.bundled import PACKAGE
-    from torchrig.plan.inference import IMAGES
+    from torchrig.compat.infer import IMAGES
 
     printed = subprocess.check_output([cpu_python, "-c", code, PACKAGE.parent, IMAGES], text=True)
     assert printed == "[True, True, False] [True, False, True]\n"

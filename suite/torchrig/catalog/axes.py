@@ -20,12 +20,3 @@ AXES: Dict[str, Dict[str, Tuple[str, ...]]] = {
     "statement": {"mode": ("eager", "compile")},
     "op_bench": {"mode": ("eager", "script", "compile")},
 }
-DEFAULT_THREADS = {"operator": 1, "model": "all", "statement": 1, "op_bench": "all"}
-
-# Models and users' code keep the allocator that they will run with.
-DEFAULT_ALLOCATOR = {
-    "operator": "fixed",
-    "model": "stock",
-    "statement": "stock",
-    "op_bench": "stock",
-}

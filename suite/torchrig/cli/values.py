@@ -1,12 +1,15 @@
 """Types for flag values that several commands share."""
 
 import re
-from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from torchrig.errors import unknown
+from torchrig.commands.lists import chosen, words
+
+if TYPE_CHECKING:
+    from torchrig.plan.cases import Value
+    from torchrig.plan.planning import Across
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _NUMBER = r"(\d+(?:\.\d*)?|\.\d+)"
@@ -35,20 +38,9 @@ def gigabytes(text: str) -> float:
     return float(match[1]) * 1e9
 
 
-def words(text: str) -> list[str]:
-    return [word.strip() for word in text.split(",") if word.strip()]
-
-
-def chosen(text: str, kind: str, known: Collection[str]) -> list[str]:
-    """Each name once, in any letter case."""
-    names = list(dict.fromkeys(words(text.lower()) or [text]))
-    for name in names:
-        if name not in known:
-            raise unknown(kind, name, known)
-    return names
-
-
-def _gates(_context: click.Context, _option: click.Parameter, given: Any) -> frozenset[str]:
+def gates(
+    _context: click.Context, _option: click.Parameter, given: tuple[str, ...]
+) -> frozenset[str]:
     if not given:
         return frozenset()
     from torchrig.results.gates import GATES
@@ -56,11 +48,26 @@ def _gates(_context: click.Context, _option: click.Parameter, given: Any) -> fro
     return frozenset(name for text in given for name in chosen(text, "gate", GATES))
 
 
-fail_on_option = click.option(
-    "--fail-on",
-    "gates",
-    metavar="GATES",
-    multiple=True,
-    callback=_gates,
-    help="Exit with 1 on any of: slower, memory, mismatch, undecided, failed.",
-)
+def threads(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> "tuple[Value, ...]":
+    return () if text is None else _scalars(text) or ("",)
+
+
+def across(text: str) -> "Across":
+    from torchrig.plan.planning import Across
+
+    axis, _, listed = text.partition("=")
+    values = _scalars(listed)
+    if len(values) < 2 or len(set(values)) < len(values):
+        raise click.BadParameter(
+            "it needs an axis and two or more different values, as in mode=eager,compile.",
+            param_hint="--across",
+        )
+    return Across(axis.strip(), values)
+
+
+def _scalars(text: str) -> "tuple[Value, ...]":
+    from torchrig.yamlfiles import read_scalar
+
+    return tuple(map(read_scalar, words(text)))

@@ -1,15 +1,16 @@
 """What a bisection found, as data and in words."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from torchrig.investigate.bisection import Findings, Stretch
+from torchrig.investigate.bisection import Outcome, Stretch
 from torchrig.report.figures import ratio, ratio_interval
 from torchrig.results.document import Comparison
 from torchrig.results.text import visible
 
 
-def as_data(case: str, labels: Sequence[str], found: Findings) -> dict[str, Any]:
+def as_data(case: str, labels: Sequence[str], outcome: Outcome) -> dict[str, Any]:
     """`last_good` and `first_bad` are those of the first step, unless a doubt lies before it."""
 
     def stretch(each: Stretch) -> dict[str, Any]:
@@ -20,49 +21,50 @@ def as_data(case: str, labels: Sequence[str], found: Findings) -> dict[str, Any]
             "comparison": each.comparison,
         }
 
-    first = first_step(found)
+    first = first_step(outcome)
     return {
         "case": case,
-        "metric": found.metric,
+        "metric": outcome.metric,
         "last_good": first and labels[first.good],
         "first_bad": first and labels[first.bad],
-        "ends": found.ends.comparison,
-        "steps": list(map(stretch, found.steps)),
-        "unresolved": list(map(stretch, found.unresolved)),
-        "skipped": [{"label": labels[k], "reason": v} for k, v in sorted(found.skipped.items())],
+        "ends": outcome.ends.comparison,
+        "steps": list(map(stretch, outcome.steps)),
+        "unresolved": list(map(stretch, outcome.unresolved)),
+        "skipped": [{"label": labels[k], "reason": v} for k, v in sorted(outcome.skipped.items())],
     }
 
 
-def first_step(found: Findings) -> Stretch | None:
-    earliest = min((*found.steps, *found.unresolved), key=lambda each: each.good, default=None)
-    return earliest if earliest in found.steps else None
+def first_step(outcome: Outcome) -> Stretch | None:
+    earliest = min((*outcome.steps, *outcome.unresolved), key=lambda each: each.good, default=None)
+    return earliest if earliest in outcome.steps else None
 
 
-def lines(case: str, labels: Sequence[str], found: Findings) -> Iterator[str]:
-    yield f"{case}, from {labels[0]} to {labels[-1]}: {_told(found.ends.comparison, found.metric)}"
-    if len(found.steps) > 1:
-        yield f"It changed in {len(found.steps)} steps."
-    for step in found.steps:
+def lines(case: str, labels: Sequence[str], outcome: Outcome) -> Iterator[str]:
+    change = partial(_in_words, metric=outcome.metric)
+    yield f"{case}, from {labels[0]} to {labels[-1]}: {change(outcome.ends.comparison)}"
+    if len(outcome.steps) > 1:
+        yield f"It changed in {len(outcome.steps)} steps."
+    for step in outcome.steps:
         yield ""
         yield f"last good  {labels[step.good]}"
-        yield f"first bad  {labels[step.bad]}: {_told(step.comparison, found.metric)}"
+        yield f"first bad  {labels[step.bad]}: {change(step.comparison)}"
         if between := labels[step.good + 1 : step.bad]:
             yield f"It may have changed earlier, in what was skipped: {', '.join(between)}."
-    for each in found.unresolved:
+    for each in outcome.unresolved:
         yield ""
-        yield f"{labels[each.good]} to {labels[each.bad]}: {_told(each.comparison, found.metric)}"
+        yield f"{labels[each.good]} to {labels[each.bad]}: {change(each.comparison)}"
         yield "No single step was confirmed there. Try another --margin, or a --budget."
-    for place, reason in sorted(found.skipped.items()):
+    for place, reason in sorted(outcome.skipped.items()):
         yield f"Skipped {labels[place]}: {reason}"
-    if found.others:
-        yield f"The ends also differ in {' and '.join(found.others)}: choose that with --metric."
+    if outcome.others:
+        yield f"The ends also differ in {' and '.join(outcome.others)}: choose that with --metric."
 
 
-def text(case: str, labels: Sequence[str], found: Findings) -> str:
-    return "\n".join(map(visible, lines(case, labels, found)))
+def text(case: str, labels: Sequence[str], outcome: Outcome) -> str:
+    return "\n".join(map(visible, lines(case, labels, outcome)))
 
 
-def _told(each: Comparison, metric: str) -> str:
+def _in_words(each: Comparison, metric: str) -> str:
     if each["status"] != "ok":
         return f"{each['baseline_status']} to {each['candidate_status']} ({each['reason']})"
     if metric == "failure":

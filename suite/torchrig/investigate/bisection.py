@@ -15,11 +15,11 @@ _SIGNS = {"slower": 1, "larger": 1, "faster": -1, "smaller": -1, "same": 0}
 
 Link = Sequence[Comparison]  # all that one run says of two neighbouring arms
 # Runs the environments at some places together, at a margin. Gives a link for each but the first.
-Probe = Callable[[Sequence[int], float], list[Link]]
+RunTrial = Callable[[Sequence[int], float], list[Link]]
 
 
 class UnusableError(Exception):
-    """The middle environment of a probe can't be installed or measured."""
+    """The middle environment of a trial can't be installed or measured."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Stretch:
 
 
 @dataclass
-class Findings:
+class Outcome:
     """`steps` are confirmed between neighbours. In an `unresolved` stretch, none could be."""
 
     metric: str
@@ -68,48 +68,54 @@ def change_in(link: Link, metric: str) -> Change:
 
 
 def bisect(
-    count: int, probe: Probe, metric: str | None, margin: float, skip: Callable[[int, str], None]
-) -> Findings:
+    count: int,
+    run_trial: RunTrial,
+    metric: str | None,
+    margin: float,
+    skip: Callable[[int, str], None],
+) -> Outcome:
     """Place 0 is good and the last is bad. Nothing is searched unless they differ."""
-    (link,) = probe((0, count - 1), margin)
+    (link,) = run_trial((0, count - 1), margin)
     differing = [name for name in METRICS if change_in(link, name).sign]
     chosen = metric or next(iter(differing), TIME)
-    found = Findings(chosen, change_in(link, chosen), [n for n in differing if n != chosen])
+    outcome = Outcome(chosen, change_in(link, chosen), [n for n in differing if n != chosen])
     time = change_in(link, TIME).comparison
     if (
         "ok" not in (time["baseline_status"], time["candidate_status"])
         and time["status"] != "missing"
     ):
         raise InputError(f"The case runs at neither end: {time['reason']}")
-    if found.ends.sign:
-        _Search(probe, found, margin, skip).between(Stretch(0, count - 1, found.ends.comparison))
-    return found
+    if outcome.ends.sign:
+        _Search(run_trial, outcome, margin, skip).between(
+            Stretch(0, count - 1, outcome.ends.comparison)
+        )
+    return outcome
 
 
 class _Search:
     def __init__(
-        self, probe: Probe, found: Findings, margin: float, skip: Callable[[int, str], None]
+        self, run_trial: RunTrial, outcome: Outcome, margin: float, skip: Callable[[int, str], None]
     ) -> None:
-        self._probe, self._found, self._margin, self._skip = probe, found, margin, skip
-        whole = found.ends.comparison["ratio"] if found.metric in (TIME, "memory") else None
+        self._run_trial, self._outcome, self._margin, self._skip = run_trial, outcome, margin, skip
+        whole = outcome.ends.comparison["ratio"] if outcome.metric in (TIME, "memory") else None
         self._step = max(margin, math.expm1(_STEP_SHARE * abs(math.log(whole or 1))))
 
     def between(self, stretch: Stretch) -> None:
-        good, bad, found = stretch.good, stretch.bad, self._found
-        while inside := [place for place in range(good + 1, bad) if place not in found.skipped]:
+        good, bad, outcome = stretch.good, stretch.bad, self._outcome
+        while inside := [place for place in range(good + 1, bad) if place not in outcome.skipped]:
             middle = inside[len(inside) // 2]
             try:
                 return self._follow(stretch, middle, self._halves(good, middle, bad))
             except UnusableError as error:
-                found.skipped[middle] = str(error)
+                outcome.skipped[middle] = str(error)
                 self._skip(middle, str(error))
-        change = change_in(self._probe((good, bad), self._margin)[0], found.metric)
-        confirmed = found.steps if change.sign == found.ends.sign else found.unresolved
+        change = change_in(self._run_trial((good, bad), self._margin)[0], outcome.metric)
+        confirmed = outcome.steps if change.sign == outcome.ends.sign else outcome.unresolved
         return confirmed.append(Stretch(good, bad, change.comparison))
 
     def _halves(self, *places: int) -> list[Change]:
-        metric = self._found.metric
-        halves = [change_in(link, metric) for link in self._probe(places, self._step)]
+        metric = self._outcome.metric
+        halves = [change_in(link, metric) for link in self._run_trial(places, self._step)]
         middle = halves[0].comparison
         if metric != "failure" and middle["candidate_status"] != "ok":
             raise UnusableError(f"{middle['candidate_status']}: {middle['reason']}")
@@ -119,12 +125,12 @@ class _Search:
 
     def _follow(self, stretch: Stretch, middle: int, halves: list[Change]) -> None:
         """Both halves may have changed. One that is undecided is never guessed."""
-        places, wanted = ((stretch.good, middle), (middle, stretch.bad)), self._found.ends.sign
+        places, wanted = ((stretch.good, middle), (middle, stretch.bad)), self._outcome.ends.sign
         if all(each.sign not in (wanted, None) for each in halves):
-            self._found.unresolved.append(stretch)  # it is spread over both
+            self._outcome.unresolved.append(stretch)  # it is spread over both
         for (good, bad), change in zip(places, halves, strict=True):
             half = Stretch(good, bad, change.comparison)
             if change.sign == wanted:
                 self.between(half)
             elif change.sign is None:
-                self._found.unresolved.append(half)
+                self._outcome.unresolved.append(half)

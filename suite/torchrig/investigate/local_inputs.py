@@ -16,7 +16,7 @@ from torchrig.environments.specs import resolve
 from torchrig.errors import InputError
 from torchrig.hashing import fingerprint
 from torchrig.measure.pool import WorkerPool
-from torchrig.plan.inference import IMAGES
+from torchrig.plan.inputs import input_names
 from torchrig.plan.planning import Plan
 from torchrig.results.document import Environment, RunPlan
 
@@ -66,15 +66,11 @@ def folder_of(environments: Sequence[Environment], plan: RunPlan) -> Need | None
     return Need("folder", Path(path).name, "", _if_there(path)) if path else None
 
 
-def files_of(plan: Plan) -> list[Need]:
-    """Those that `infer` sent to the environments."""
-    arguments = [
-        c.definition["arguments"] for c in plan.cases if c.definition.get("builder") == "cnn"
-    ]
-    names = [str(name) for each in arguments for name in (each["weights"], *each["images"])]
+def files_of(plan: Plan, bundled: Path) -> list[Need]:
+    """Those that the host sent to the environments. `bundled` is where our own are."""
     return [
-        Need("file", name, found[1], _if_there(IMAGES / name.partition("-")[2]))
-        for name in dict.fromkeys(names)
+        Need("file", name, found[1], _if_there(bundled / name.partition("-")[2]))
+        for name in input_names(plan.cases)
         if (found := _SENT_FILE.fullmatch(name))
     ]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from torchrig.catalog.kinds import KINDS
 from torchrig.catalog.marking import PATHS
 from torchrig.catalog.workload import Workload
 from torchrig.catalog.workloads import WORKLOADS
@@ -91,13 +92,8 @@ def replan(
     cases = tuple(case_of(result, record, arms) for record in records)
     rule = rule_for(len(cases), arms, settings)
     rule = replace(rule, comparisons=max(rule.comparisons, run["analysis"]["comparisons"]))
-    classifiers = {
-        str(case.params["model"]): case.definition["arguments"]["weights"] == "pretrained"
-        for case in cases
-        if case.definition.get("builder") == "cnn"
-    }
     suites = (
-        Suite(None, cases, classifiers=classifiers),
+        Suite(None, cases),
         *(Suite(name, (), run.get("sources", {}).get(name)) for name in run["plan"]["suites"]),
     )
     return Plan(suites, cases, tuple(arms), settings, rule)
@@ -177,7 +173,7 @@ def _case(record: document.Case, definition: dict[str, Any], varied: Mapping[str
 
 
 def _entry(record: document.Case, definition: Mapping[str, Any]) -> dict[str, Any]:
-    if definition["kind"] == "op_bench":
+    if KINDS[definition["kind"]].stores_entry:
         return record["entry"]
     if definition.get("builder") == "own":  # `__file__` is then in the current folder
         return {PATHS: {name: str(Path.cwd() / name) for name in definition["sources"]}}

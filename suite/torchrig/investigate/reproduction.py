@@ -37,16 +37,16 @@ class Check(TypedDict):
 
 
 def checks(recorded: Result, new: Result) -> list[Check]:
-    before, after = _findings(recorded), _findings(new)
+    before, after = _outcomes(recorded), _outcomes(new)
     cases = [{case["id"]: case for case in result["cases"]} for result in (recorded, new)]
-    found: list[Check] = []
+    checked: list[Check] = []
     for key, was in before.items():
         case, metric, baseline, candidate = key
         if case not in cases[1] or (metric != TIME and key not in after):
             continue
         now = after[key]
         keys = {definition_key(each[case], candidate) for each in cases}
-        found.append(
+        checked.append(
             {
                 "case": case,
                 "metric": metric,
@@ -58,7 +58,7 @@ def checks(recorded: Result, new: Result) -> list[Check]:
                 "definition_changed": len(keys) > 1,
             }
         )
-    return found
+    return checked
 
 
 def changes(recorded: Result, new: Result) -> list[dict[str, Any]]:
@@ -66,7 +66,9 @@ def changes(recorded: Result, new: Result) -> list[dict[str, Any]]:
     found: dict[tuple[str, ...], list[str]] = {}
     for environment in new["environments"]:
         label = environment["label"]
-        sides = [_alone(each, label, name) for each, name in ((recorded, "0"), (new, "1"))]
+        sides = [
+            _one_environment(each, label, name) for each, name in ((recorded, "0"), (new, "1"))
+        ]
         both: Any = {
             key: [item for side in sides for item in side[key]]
             for key in ("environments", "arms", "hosts", "cases")
@@ -79,12 +81,12 @@ def changes(recorded: Result, new: Result) -> list[dict[str, Any]]:
     ]
 
 
-def lines(found: list[Check], changed: list[dict[str, Any]]) -> Iterator[str]:
+def lines(checked: list[Check], changed: list[dict[str, Any]]) -> Iterator[str]:
     titles = {False: "did not hold", None: "not decided", True: "held"}
-    groups = {title: [c for c in found if c["held"] is held] for held, title in titles.items()}
+    groups = {title: [c for c in checked if c["held"] is held] for held, title in titles.items()}
     counts = ", ".join(f"{len(members):,} {title}" for title, members in groups.items() if members)
-    yield f"{counted(len(found), 'finding')}: {counts}."
-    several = len({each["candidate"] for each in found}) > 1
+    yield f"{counted(len(checked), 'finding')}: {counts}."
+    several = len({each["candidate"] for each in checked}) > 1
     for title, members in groups.items():
         quiet = [c for c in members if c["held"] and c["now"]["outcome"] in ("same", "ok")]
         times = [each for each in quiet if each["metric"] == TIME]
@@ -94,10 +96,10 @@ def lines(found: list[Check], changed: list[dict[str, Any]]) -> Iterator[str]:
             about = [each["metric"]] * (each["metric"] != TIME) + [each["candidate"]] * several
             yield visible(f"  {each['case']}" + f" ({', '.join(about)})" * bool(about))
             note = "; its definition has changed" * each["definition_changed"]
-            yield f"    was {_told(each['recorded'])}, now {_told(each['now'])}{note}"
+            yield f"    was {_described(each['recorded'])}, now {_described(each['now'])}{note}"
         if rest := len(members) - len(shown):
             yield f"  … and {rest:,} more without a change, of time or memory"
-    redefined = len({each["case"] for each in found if each["definition_changed"]})
+    redefined = len({each["case"] for each in checked if each["definition_changed"]})
     yield ""
     if not changed and not redefined:
         yield "The hardware, the environments and the cases' definitions are as recorded."
@@ -110,7 +112,7 @@ def lines(found: list[Check], changed: list[dict[str, Any]]) -> Iterator[str]:
         yield f"  the definition of {counted(redefined, 'case')}"
 
 
-def _findings(result: Result) -> dict[tuple[str, str, str | None, str], Seen]:
+def _outcomes(result: Result) -> dict[tuple[str, str, str | None, str], Seen]:
     """A run with one arm has only statuses."""
     if len(result["arms"]) > 1:
         return {
@@ -148,12 +150,12 @@ def _held(was: Seen, now: Seen) -> bool | None:
     return outcomes[0] == outcomes[1]
 
 
-def _told(seen: Seen) -> str:
+def _described(seen: Seen) -> str:
     mismatch = " with outputs that differ" * (seen["outputs_agree"] is False)
     return f"{seen['outcome']} {ratio(seen['ratio'])}".strip() + mismatch
 
 
-def _alone(result: Result, label: str, name: str) -> dict[str, list[Any]]:
+def _one_environment(result: Result, label: str, name: str) -> dict[str, list[Any]]:
     """One environment with its hardware, under a name that the other side does not have."""
     arms = {arm["label"] for arm in result["arms"] if arm["environment"] == label}
     used = {m.get("host") for c in result["cases"] for m in c["measurements"] if m["arm"] in arms}

@@ -1,5 +1,6 @@
 """A bisection's runs. Each has a folder of its own, so one that has ended is never repeated."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -13,9 +14,10 @@ from torchrig.measure.running import Ending
 from torchrig.plan.planning import Arm, Plan, Settings, rule_for
 from torchrig.plan.suites import Suite
 from torchrig.results.document import Result
-from torchrig.results.files import JOURNAL, RESULT, read_result
+from torchrig.results.files import JOURNAL, RESULT, read_result, write_whole
 from torchrig.stats.verdicts import plan_looks
 
+STATE = "bisection.json"
 _MOST_ROUNDS = 80  # without --budget or --rounds; a change that needs more sits on the margin
 
 # Runs a plan into a folder, and resumes if told to.
@@ -23,7 +25,7 @@ Execute = Callable[[Plan, Sequence[EnvironmentSpec], Path, bool], Ending]
 
 
 @dataclass(frozen=True)
-class Probes:
+class Trials:
     """`suites` hold the one case."""
 
     suites: tuple[Suite, ...]
@@ -35,6 +37,7 @@ class Probes:
     say: Callable[[str], None]
 
     def folder(self, *places: int) -> Path:
+        """The name is that of earlier releases, whose bisections can be resumed."""
         return self.out / f"probe-{'-'.join(map(str, places))}"
 
     def __call__(self, places: Sequence[int], margin: float) -> list[Link]:
@@ -74,3 +77,18 @@ class Probes:
         if ending.error:
             raise ending.error
         return ending.result
+
+
+def save_state(out: Path, question: str, seed: int) -> None:
+    """`question` is a hash of all that must be the same on resuming."""
+    write_whole(json.dumps({"question": question, "seed": seed}), out / STATE)
+
+
+def resumed_seed(out: Path, question: str, given: int | None) -> int:
+    try:
+        state = json.loads((out / STATE).read_bytes())
+        if state["question"] == question and given in (None, state["seed"]):
+            return int(state["seed"])
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise InputError(f"There is no bisection to resume in {out}.") from error
+    raise InputError(f"The case, environments or flags are not those of the run in {out}.")

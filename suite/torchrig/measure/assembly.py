@@ -132,7 +132,7 @@ def _case(record: CaseRecord, plan: Plan, probes: Probes) -> document.Case:
     }
     if record.case.hidden_axes:
         case["hidden_axes"] = record.case.hidden_axes
-    if record.case.kind == "op_bench":
+    if record.case.stores_entry:
         case["entry"] = record.case.workload.entry
     work = [arm.inspection["work"] for arm in record.arms.values() if arm.inspection]
     if work and work[0] and all(each == work[0] for each in work):

@@ -9,6 +9,8 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
+from torchrig.environments.runtimes.docker.engine import connect
+from torchrig.errors import BuildError
 from torchrig.plan.planning import Settings
 from torchrig.results.analysis import observations
 from torchrig.results.document import Result
@@ -53,7 +55,7 @@ def noise_of(result: Result) -> Noise:
     return Noise(typical, worst, *changes)
 
 
-def findings(result: Result, noise: Noise, cache: Path, engine: Diagnosis) -> list[Diagnosis]:
+def diagnose(result: Result, noise: Noise, cache: Path) -> list[Diagnosis]:
     hardware = result["hosts"][0]["hardware"]
     return [
         _noise(noise),
@@ -61,12 +63,12 @@ def findings(result: Result, noise: Noise, cache: Path, engine: Diagnosis) -> li
         _governor(hardware),
         *_limits(hardware),
         _disk(cache),
-        engine,
+        _engine(),
     ]
 
 
 def _noise(noise: Noise) -> Diagnosis:
-    finding = Diagnosis(
+    diagnosis = Diagnosis(
         "noise",
         f"Identical environments differ by {noise.deviation:.1%} from round to round "
         f"({noise.worst_deviation:.1%} in the noisiest case). The smallest change that 20 rounds "
@@ -74,9 +76,9 @@ def _noise(noise: Noise) -> Diagnosis:
         f"({noise.worst_smallest_change:.1%}).",
     )
     if noise.smallest_change <= Settings.margin:
-        return finding
+        return diagnosis
     wider = math.ceil(100 * noise.smallest_change)
-    return replace(finding, remedy=f"Allow more rounds with --budget, or use --margin {wider}%.")
+    return replace(diagnosis, remedy=f"Allow more rounds with --budget, or use --margin {wider}%.")
 
 
 def _load(result: Result) -> Diagnosis:
@@ -119,3 +121,11 @@ def _disk(cache: Path) -> Diagnosis:
     remedy = "An environment takes up to 7 GB. Run `torchrig clean`, or set --cache-dir."
     found = f"{free / 1e9:.0f} GB are free for the cache."
     return Diagnosis("disk", found, remedy if free < 2 * _ENVIRONMENT_BYTES else None)
+
+
+def _engine() -> Diagnosis:
+    try:
+        return Diagnosis("engine", f"Docker {connect().version()['Version']} answers.")
+    except BuildError as error:
+        remedy = "Start one or set DOCKER_HOST to pin system libraries too. Venvs work without."
+        return Diagnosis("engine", f"{error}.", remedy)

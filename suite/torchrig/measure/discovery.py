@@ -8,18 +8,6 @@ from torchrig.measure.pool import WorkerPool
 from torchrig.results.text import visible
 
 
-def list_tests(
-    pool: WorkerPool,
-    tag: str | None,
-    timeout: float,
-    note: Callable[[str], None],
-    definition: dict[str, Any],
-) -> list[dict[str, Any]] | None:
-    """Those of every environment that can run the file, or None if none can."""
-    replies = pool.inquire("tests", definition=definition, tag=tag, timeout=timeout)
-    return _gathered(replies, "tests", definition["file"], note)
-
-
 def list_workloads(
     pool: WorkerPool,
     timeout: float,
@@ -36,12 +24,13 @@ def list_workloads(
         remedy = "\nAdd a package to the environments with --with." * ("ModuleNotFound" in cause)
         told = "\n".join(map(visible, cause.split("\n")))
         raise InputError(f"{definition['file']} does not load in {label}:\n{told}{remedy}")
-    return _gathered(replies, "workloads", definition["file"], note) or []
+    return gathered(replies, "workloads", definition["file"], note) or []
 
 
-def _gathered(
+def gathered(
     replies: dict[str, dict[str, Any]], key: str, file: str, note: Callable[[str], None]
 ) -> list[dict[str, Any]] | None:
+    """What every environment that can run the file lists, or None if none can."""
     for label, reply in replies.items():
         if reply["status"] != "ok":
             note(f"Warning: {file} does not load in {label}: {reply['reason']}")

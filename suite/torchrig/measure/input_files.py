@@ -5,6 +5,7 @@ from torchrig.environments.hubs import fetch_model
 from torchrig.environments.weights import fetch_weights
 from torchrig.errors import BuildError, unknown
 from torchrig.measure.pool import WorkerPool
+from torchrig.plan.inputs import torchvision_models
 from torchrig.plan.planning import Plan
 from torchrig.plan.suites import hub_repositories
 
@@ -13,7 +14,7 @@ def supply(pool: WorkerPool, plan: Plan, context: BuildContext) -> None:
     common = {name: path for suite in plan.suites for name, path in suite.files.items()}
     for repository, folder in hub_repositories(plan.cases).items():
         common |= {f"{folder}/{path.name}": path for path in fetch_model(repository, context)}
-    wanted = {name: flag for suite in plan.suites for name, flag in suite.classifiers.items()}
+    wanted = torchvision_models(plan.cases)
     # Only an environment's own torchvision knows which models it has, and where their weights are.
     replies = pool.inquire("classifiers") if wanted else {}
     for label in pool.environments:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from torchrig.catalog.axes import AXES, DEFAULT_ALLOCATOR, DEFAULT_THREADS
+from torchrig.catalog.axes import AXES
+from torchrig.catalog.kinds import KINDS
 from torchrig.catalog.workload import Workload
 from torchrig.errors import InputError, unknown
 
@@ -28,6 +29,10 @@ class Case:
     @property
     def kind(self) -> str:
         return str(self.workload.definition["kind"])
+
+    @property
+    def stores_entry(self) -> bool:
+        return KINDS[self.kind].stores_entry
 
     @property
     def is_own(self) -> bool:
@@ -97,7 +102,7 @@ class Case:
 
 def default_case(workload: Workload) -> Case:
     kind = workload.definition["kind"]
-    return Case(workload, workload.params, _default_axes(kind), DEFAULT_ALLOCATOR[kind])
+    return Case(workload, workload.params, _default_axes(kind), KINDS[kind].allocator)
 
 
 def statement_case(name: str, setup: str, stmt: str, own_params: frozenset[str]) -> Case:
@@ -123,7 +128,7 @@ def spell(value: Value) -> str:
 
 def _default_axes(kind: str) -> dict[str, Any]:
     axes = {name: values[0] for name, values in AXES[kind].items()}
-    return {**axes, "threads": DEFAULT_THREADS[kind], "record_function": "stock"}
+    return {**axes, "threads": KINDS[kind].threads, "record_function": "stock"}
 
 
 def _axis_value(kind: str, name: str, value: Value) -> Value:

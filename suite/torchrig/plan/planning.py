@@ -29,7 +29,7 @@ class Across:
 
 @dataclass(frozen=True)
 class FixedTiming:
-    """What a script's flags fix: the calls in a block, untimed ones first, and a round's time."""
+    """What a command fixes: the calls in a block, untimed ones first, and a round's time."""
 
     calls: int | None = None
     warm_calls: int = 0

@@ -29,15 +29,13 @@ SUITES = (*BUILT_IN, *_TABLES)
 class Suite:
     """`name` is as the user gave it, and `source` the text of a user's file.
 
-    `files` go to every environment, by name. `classifiers` are the torchvision models that
-    each must have, and whether their pretrained weights are wanted.
+    `files` go to every environment, by name.
     """
 
     name: str | None
     cases: tuple[Case, ...]
     source: str | None = None
     files: Mapping[str, Path] = field(default_factory=dict)
-    classifiers: Mapping[str, bool] = field(default_factory=dict)
 
 
 def load_suite(name: str) -> Suite:

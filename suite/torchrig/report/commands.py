@@ -3,12 +3,12 @@
 import shlex
 from pathlib import PurePath
 
+from torchrig.catalog.kinds import KINDS
 from torchrig.report.figures import percent
 from torchrig.results.document import Case, Result, RunPlan
 from torchrig.results.text import visible
 
 _DEFAULT_MARGIN = 0.05
-_MODE_FLAGS: dict[object, list[str]] = {"script": ["--use-jit"], "compile": ["--use-compile"]}
 
 
 class Commands:
@@ -39,11 +39,12 @@ class Commands:
                 continue
             plan, flags = self._runs[run]
             definition = self._definitions.get(measurement.get("definition", ""), {})
-            if definition.get("kind") == "op_bench":
+            kind = KINDS.get(str(definition.get("kind")))
+            if kind and kind.command:
                 name = PurePath(str(definition.get("file"))).name
                 files = [each for each in plan["suites"] if PurePath(each).name == name]
-                mode = _MODE_FLAGS.get(case["params"].get("mode"), [])
-                commands[run] = ["ops", *files, *mode, "--case", case["id"], *flags]
+                mode = filter(None, [kind.mode_flags.get(case["params"].get("mode"))])
+                commands[run] = [kind.command, *files, *mode, "--case", case["id"], *flags]
             elif plan["suites"]:
                 commands[run] = ["run", *plan["suites"], "--case", case["id"], *flags]
             elif isinstance(statement := definition.get("stmt"), str):

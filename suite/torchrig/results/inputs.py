@@ -78,7 +78,7 @@ def _candidates(folder: Path, skip: Callable[[Path, str], None]) -> list[Path]:
             skip(path, "not a result")
         else:
             files.append(path)
-    # `ops` and `sweep` also write their numbers in the old scripts' formats, beside the result.
+    # A run may also write its numbers in another tool's format, beside the result.
     runs = {path.parent for path in files if _is_run_result(path)}
     beside = [path for path in files if path.parent in runs and not _is_run_result(path)]
     copies = [path for path in beside if not holds_result(path)]

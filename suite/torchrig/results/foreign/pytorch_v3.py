@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -22,6 +23,21 @@ from torchrig.results.foreign.units import Better, metric_name, name_and_unit
 _DIRECTIONS: dict[str, Better] = {"lower": "lower", "higher": "higher"}
 _OPERATOR_METRICS = {"peak memory": "peak_memory", "memory bandwidth": "memory_bandwidth"}
 _FIRST_MILLISECOND = 10**11  # as seconds, this would be the year 5138
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What a record's metric was measured on."""
+
+    benchmark: str
+    training: bool
+    dtype: str
+    details: dict[str, Any]
+    model: str
+    model_type: str
+    origin: str
+    model_details: dict[str, str] | None = None
+    torch: str | None = None
 
 
 def read(values: list[Any]) -> Import | None:
@@ -109,31 +125,50 @@ def _date(timestamp: Any) -> str | None:
 
 
 def write(rows: Sequence[Row]) -> str:
-    return json_text([record for row in rows for record in _records(row)])
+    return json_text([each for row in rows for each in _records(row)])
+
+
+def record(
+    subject: Subject, name: str, values: list[float], unit: str, **details: str
+) -> dict[str, Any]:
+    """One metric. The table has no column for a unit or a direction, so they go in extra_info.
+
+    With no `details` it has the older layout of operators' dashboards, with a key for the unit.
+    """
+    benchmark = {
+        "name": subject.benchmark,
+        "mode": "training" if subject.training else "inference",
+        "dtype": subject.dtype,
+        "extra_info": subject.details,
+    }
+    model = {"name": subject.model, "type": subject.model_type, "origins": [subject.origin]}
+    written: dict[str, Any] = {"benchmark": benchmark, "model": model}
+    if subject.model_details:
+        written["model"]["extra_info"] = subject.model_details
+    if subject.torch:
+        written["dependencies"] = {"torch": {"repo": "pytorch/pytorch", "version": subject.torch}}
+    metric: dict[str, Any] = (
+        {"benchmark_values": values, "extra_info": {"unit": unit, **details}}
+        if details
+        else {"unit": unit, "benchmark_values": values, "target_value": None}
+    )
+    return written | {"metric": {"name": name, **metric}}
 
 
 def _records(row: Row) -> Iterator[dict[str, Any]]:
-    """The table has no column for a unit or a direction, so they go in extra_info."""
-    shared: dict[str, Any] = {
-        "benchmark": {
-            "name": "torchrig",
-            "mode": "training" if row.training else "inference",
-            "dtype": str(row.params.get("dtype", "float32")),
-            "extra_info": {"device": row.device, "arm": row.measurement["arm"]},
-        },
-        "model": {"name": row.name, "type": row.case["workload"], "origins": ["torchrig"]},
-    }
-    if torch := row.environment.get("torch"):
-        shared["dependencies"] = {"torch": {"repo": "pytorch/pytorch", "version": torch}}
+    subject = Subject(
+        benchmark="torchrig",
+        training=row.training,
+        dtype=str(row.params.get("dtype", "float32")),
+        details={"device": row.device, "arm": row.measurement["arm"]},
+        model=row.name,
+        model_type=row.case["workload"],
+        origin="torchrig",
+        torch=row.environment.get("torch"),
+    )
     if not row.ok:
-        extra = {"unit": "ns", "failure": row.failure}
-        yield shared | {"metric": {"name": "latency", "benchmark_values": [], "extra_info": extra}}
+        yield record(subject, "latency", [], "ns", failure=row.failure)
         return
     for name, metric in row.measurement["metrics"].items():
-        yield shared | {
-            "metric": {
-                "name": "latency" if name == TIME else name,
-                "benchmark_values": [metric["value"]],
-                "extra_info": {"unit": metric["unit"], "better": metric["better"]},
-            }
-        }
+        title = "latency" if name == TIME else name
+        yield record(subject, title, [metric["value"]], metric["unit"], better=metric["better"])

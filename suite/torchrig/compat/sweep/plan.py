@@ -32,7 +32,7 @@ def model_named(name: str) -> Case:
 
 
 def model_options(
-    words: Sequence[str], models: Sequence[Case], warn: Callable[[str], None]
+    words: Sequence[str], models: Sequence[Case], ignore: Callable[[str, str | None], None]
 ) -> dict[str, Value]:
     """TorchBench's options, and `--NAME VALUE` for any parameter or axis."""
     values: dict[str, Value] = {}
@@ -47,7 +47,7 @@ def model_options(
         elif text is not None and any(model.has(name) for model in models):
             values[name] = read_scalar(text)
         else:
-            warn(f"Warning: no model has the option {flag}, so it is ignored.")
+            ignore(flag, text)
     return values
 
 

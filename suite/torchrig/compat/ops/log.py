@@ -8,10 +8,11 @@ from statistics import median
 
 import click
 
-from torchrig.cli.options import Flags, print_json
+from torchrig.commands.output import print_json
+from torchrig.compat.ops.options import OpsOptions
+from torchrig.compat.ops.plan import KIND, Test, is_unloadable
 from torchrig.errors import MeasureError
 from torchrig.measure.running import Ending
-from torchrig.plan.op_bench import KIND, Test, is_unloadable
 from torchrig.plan.suites import Suite
 from torchrig.results.document import TIME, Measurement, step_times
 from torchrig.results.memory import DEVICE
@@ -64,57 +65,57 @@ def timed_by_arm(ending: Ending) -> dict[str, list[Timed]]:
     return timed
 
 
-def log_lines(ending: Ending, flags: Flags) -> Iterator[str]:
-    yield from _header(flags)
+def log_lines(ending: Ending, options: OpsOptions) -> Iterator[str]:
+    yield from _header(options)
     by_arm = timed_by_arm(ending)
     for label, tests in by_arm.items():
         if len(by_arm) > 1:
             yield from (f"# Environment: {label}", "")
         for timed in tests:
             yield f"# Benchmarking PyTorch: {timed.test.module}"
-            yield from _test_lines(timed, flags)
+            yield from _test_lines(timed, options)
 
 
-def print_list(suites: Sequence[Suite], flags: Flags) -> None:
+def print_list(suites: Sequence[Suite], options: OpsOptions) -> None:
     """As in the script, the filters don't apply."""
     cases = [case for suite in suites for case in suite.cases if not is_unloadable(case)]
     if suites and not cases:
         raise MeasureError("No file could be loaded. Without the flag, you get the tracebacks.")
     tests = [Test.of(case) for case in cases]
-    if flags["list_tests"]:
+    if options.list_tests:
         key, title, names = "tests", "tests", [test.name for test in tests]
     else:
         key, title = "operators", "Operators to run"
         names = list(dict.fromkeys(test.module for test in tests))
-        names = names if flags["operators"] == "None" else [flags["operators"]]
-    if flags["format_"] == "json":
+        names = names if options.operators == "None" else [options.operators]
+    if options.format_ == "json":
         print_json({key: names})
     else:
-        lines = [*_header(flags), f"# List of {title}:", *(f"# {name}" for name in names)]
+        lines = [*_header(options), f"# List of {title}:", *(f"# {name}" for name in names)]
         click.echo("\n".join(map(visible, lines)))
 
 
-def _header(flags: Flags) -> Iterator[str]:
+def _header(options: OpsOptions) -> Iterator[str]:
     rule = "# " + "-" * 40
     yield from (rule, "# PyTorch/Caffe2 Operator Micro-benchmarks", rule)
-    yield from (f"# Tag : {flags['tag_filter']}", "")
+    yield from (f"# Tag : {options.tag}", "")
 
 
-def _test_lines(timed: Timed, flags: Flags) -> Iterator[str]:
+def _test_lines(timed: Timed, options: OpsOptions) -> Iterator[str]:
     test, measurement = timed.test, timed.measurement
     if measurement["status"] != "ok":
         yield from (f"# Name: {test.name}", f"# No time: {measurement['status']}", "")
         return
     runs = [median(step_times(each)) for each in measurement["rounds"]]
-    if flags["print_per_iter"]:
+    if options.print_per_iter:
         steps = step_times(measurement["rounds"][-1])[-_MOST_STEPS:]
         yield from (_observed(test.name, ns) for ns in steps)
-    if flags["report_aibench"]:
+    if options.report_aibench:
         yield from (_observed(f"PyTorch_{test.name}_{timed.mode}", ns) for ns in runs)
         return
     yield from (f"# Mode: {timed.mode}", f"# Name: {test.name}", f"# Input: {test.input_config}")
     title = f"{timed.direction} Execution Time (us)"
-    if (flags["num_runs"] or 1) > 1:
+    if (options.num_runs or 1) > 1:
         yield from (f"Run: {number}, {title} : {ns / 1e3:.3f}" for number, ns in enumerate(runs))
     else:
         yield f"{title} : {timed.microseconds:.3f}"

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from torchrig.cli.arm_files import file_tags, require_replaceable, tagged
-from torchrig.cli.options import say
+from torchrig.commands.output import note
+from torchrig.compat.arm_files import file_tags, require_replaceable, tagged
 from torchrig.measure.run_state import Entry
 from torchrig.measure.running import Ending
 from torchrig.plan.planning import Plan
@@ -44,7 +44,7 @@ class SweepLog:
             write_text(
                 json_text([self._record(r, ending) for r in rows_of(ending.result, label)]), path
             )
-            say(visible(f"Saved {path}."))
+            note(f"Saved {path}.")
 
     def _record(self, row: Row, ending: Ending) -> dict[str, Any]:
         record = record_of(row) | {"name": row.case["workload"], "extra_args": self._extra_args}

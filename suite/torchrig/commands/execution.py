@@ -1,4 +1,4 @@
-"""Carry out a plan as the measuring flags ask: print it, or run it here or on a cluster."""
+"""Carry out a plan as the options ask: print it, or run it here or on a cluster."""
 
 import atexit
 import random
@@ -8,46 +8,50 @@ from datetime import datetime
 from functools import partial
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from torchrig.cli import options
-from torchrig.cli.options import Flags, say
-from torchrig.cli.results import enforce
+from torchrig.commands.gates import enforce
+from torchrig.commands.options import EnvironmentOptions, RunOptions
+from torchrig.commands.output import print_json, say
+from torchrig.commands.progress import Display
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError, MeasureError
-
-if TYPE_CHECKING:
-    from torchrig.environments.specs import EnvironmentSpec
-    from torchrig.measure.run_state import Entry
-    from torchrig.measure.running import Ending
-    from torchrig.plan.planning import Plan
+from torchrig.measure.cluster import run_on_cluster
+from torchrig.measure.journal import read_header
+from torchrig.measure.run_state import Entry
+from torchrig.measure.running import Ending, require_one_clock, run_plan
+from torchrig.measure.signals import uninterrupted
+from torchrig.plan.estimate import estimate
+from torchrig.plan.planning import Plan
+from torchrig.plan.shards import divide
+from torchrig.report.formats import render
+from torchrig.results.files import JOURNAL, REPORT, RESULT, write_whole
+from torchrig.results.gates import require_comparison
 
 
 def carry_out(
-    plan: "Plan",
-    specs: "Sequence[EnvironmentSpec]",
-    flags: Flags,
-    report: "Callable[[Ending], None]",
-    announce: "Callable[[Plan, Entry], None] | None" = None,
+    plan: Plan,
+    specs: Sequence[EnvironmentSpec],
+    options: RunOptions,
+    report: Callable[[Ending], None],
+    announce: Callable[[Plan, Entry], None] | None = None,
 ) -> None:
-    """`report` prints what the command has to say of the run. It finds --out in `flags`."""
-    from torchrig.measure.running import require_one_clock
-    from torchrig.plan.shards import divide
-    from torchrig.results.files import REPORT, RESULT
-    from torchrig.results.gates import require_comparison
-
-    require_comparison(flags.get("gates", ()), len(plan.arms))
-    if flags.get("shard"):
-        if flags["slurm"]:
+    """`report` prints what the command has to say of the run."""
+    require_comparison(options.gates, len(plan.arms))
+    if options.shard:
+        if options.slurm:
             raise InputError("--shard and --slurm can't be used together. Try --slurm shards=N.")
-        plan = divide(plan, flags["shard"][1])[flags["shard"][0] - 1]
-    if flags["dry_run"]:
+        index, shards = options.shard
+        plan = divide(plan, shards)[index - 1]
+    if options.dry_run:
         require_one_clock(specs)
-        _print_plan(plan, flags["format_"])
+        _print_plan(plan, options.format_)
         return
-    out = flags["out"] = flags["out"] or new_folder()
-    ending = execute(plan, specs, flags, announce and partial(announce, plan))
+    out = folder_for(options)
+    ending = execute(
+        options, plan, specs, out, options.resume, announce and partial(announce, plan)
+    )
     report(ending)
     say(f"Saved {out / RESULT} and {REPORT}.")
     if ending.error:
@@ -56,48 +60,43 @@ def carry_out(
     # A case that was only to be compiled has no time, but it has that figure.
     if not any(m["metrics"] for case in ending.result["cases"] for m in case["measurements"]):
         raise MeasureError("Nothing could be measured. The report gives each case's reason.")
-    enforce(ending.result, flags.get("gates", ()))
+    enforce(ending.result, options.gates)
 
 
 def execute(
-    plan: "Plan",
-    specs: "Sequence[EnvironmentSpec]",
-    flags: Flags,
-    announce: "Callable[[Entry], None] | None" = None,
-) -> "Ending":
-    """Run into --out, and write the page there."""
-    from torchrig.cli.progress import Display
-    from torchrig.measure.cluster import run_on_cluster
-    from torchrig.measure.running import run_plan
-    from torchrig.measure.signals import uninterrupted
-    from torchrig.report.formats import render
-    from torchrig.results.files import REPORT, write_whole
-
+    options: EnvironmentOptions,
+    plan: Plan,
+    specs: Sequence[EnvironmentSpec],
+    out: Path,
+    resume: bool,
+    announce: Callable[[Entry], None] | None = None,
+) -> Ending:
+    """Run into `out`, and write the page there."""
     with Display(announce) as display:
-        run = plan, specs, options.context_from(flags, display.note), flags["out"]
-        if flags["slurm"]:
-            ending = run_on_cluster(*run, flags["resume"], flags["slurm"], Display)
+        context = options.context(display.note)
+        if options.slurm:
+            ending = run_on_cluster(plan, specs, context, out, resume, options.slurm, Display)
         else:
-            ending = run_plan(*run, flags["resume"], display)
+            ending = run_plan(plan, specs, context, out, resume, display)
     with uninterrupted(drop=True):
-        write_whole(render(ending.result, "html"), flags["out"] / REPORT)
+        write_whole(render(ending.result, "html"), out / REPORT)
     return ending
 
 
-def seed_from(flags: Flags) -> int:
-    from torchrig.measure.journal import read_header
-    from torchrig.results.files import JOURNAL
+def seed_for(options: RunOptions) -> int:
+    journal = folder_for(options) / JOURNAL if options.resume else None
+    if options.seed is not None:
+        return options.seed
+    return read_header(journal)["seed"] if journal else random.randrange(10**6)
 
-    if flags["resume"] and flags["out"] is None:
+
+def folder_for(options: RunOptions) -> Path:
+    if options.resume and options.out is None:
         raise InputError("--resume needs --out, the folder of the run to go on with.")
-    if flags["seed"] is not None:
-        return int(flags["seed"])
-    return (
-        read_header(flags["out"] / JOURNAL)["seed"] if flags["resume"] else random.randrange(10**6)
-    )
+    return options.out or _new_folder()
 
 
-def new_folder() -> Path:
+def _new_folder() -> Path:
     """Made at once, so that a run which starts in the same second takes another."""
     stamp, results = f"{datetime.now():%Y%m%d-%H%M%S}", Path("results")
     try:
@@ -121,12 +120,10 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _print_plan(plan: "Plan", format_: str) -> None:
-    from torchrig.plan.estimate import estimate
-
+def _print_plan(plan: Plan, format_: str) -> None:
     (fewest, shortest), (most, longest) = estimate(plan)
     if format_ == "json":
-        options.print_json(
+        print_json(
             {
                 "cases": [{"id": case.id, "workload": case.workload.name} for case in plan.cases],
                 "arms": [{"label": arm.label, "baseline": arm.baseline} for arm in plan.arms],
@@ -141,8 +138,8 @@ def _print_plan(plan: "Plan", format_: str) -> None:
     click.echo("Arms:")
     for arm in plan.arms:
         click.echo(f"  {arm.label}" + (f", against {arm.baseline}" if arm.baseline else ""))
-    for note in plan.notes:
-        click.echo(note)
+    for text in plan.notes:
+        click.echo(text)
     rounds = " to ".join(dict.fromkeys(map(str, (fewest, most))))
     cost = " to ".join(dict.fromkeys(map(_roughly, (shortest, longest))))
     click.echo(f"Rounds: {rounds}" + (", or more within the budget" * (plan.max_rounds > most)))

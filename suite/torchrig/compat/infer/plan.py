@@ -4,14 +4,13 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from torchrig.bundled import PACKAGE
 from torchrig.catalog.workload import Workload
 from torchrig.catalog.workloads import WORKLOADS
+from torchrig.compat.infer import IMAGES
 from torchrig.errors import InputError
 from torchrig.plan.cases import default_case
 from torchrig.plan.suites import Suite
 
-IMAGES = PACKAGE / "catalog" / "images"
 DTYPES = {"16.16": "float16", "32.32": "float32"}
 AXES = ("batch", "dtype", "mode", "threads")  # those that --across can take
 
@@ -60,12 +59,7 @@ def inference_suite(asked: Inference) -> Suite:
     }
     seconds = asked.micro_batch_size * WORKLOADS["resnet18"].step_seconds
     case = default_case(Workload("infer", "vision", definition, params, seconds))
-    return Suite(
-        None,
-        (case.with_values({"dtype": DTYPES[asked.precision]}),),
-        files=images | own,
-        classifiers={model: weights == "pretrained"},
-    )
+    return Suite(None, (case.with_values({"dtype": DTYPES[asked.precision]}),), files=images | own)
 
 
 def _images_in(folder: Path) -> list[Path]:

@@ -1,26 +1,15 @@
-"""The groups of flags that commands share, and their resolution into records."""
+"""The groups of flags that commands share, and the step from flags to a frozen record."""
 
-import json
-import os
-import sys
 from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import click
 
-from torchrig.cli import clusters
-from torchrig.cli.values import duration, fail_on_option, percent, words
-from torchrig.errors import InputError
+from torchrig.cli import clusters, values
 
-if TYPE_CHECKING:
-    from torchrig.environments.context import BuildContext
-    from torchrig.environments.specs import EnvironmentSpec
-    from torchrig.plan.cases import Value
-    from torchrig.plan.planning import Across
-    from torchrig.plan.selection import Selection
-
-Flags = dict[str, Any]
+Record = TypeVar("Record")
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
@@ -92,10 +81,12 @@ variant_options = group(
     click.option(
         "--threads",
         metavar="1,4,all",
+        callback=values.threads,
         help="A case for each count.  [default: all for models, and otherwise 1]",
     ),
     click.option(
         "--across",
+        type=values.across,
         metavar="AXIS=A,B",
         help="Compare along an axis within each environment; the first value is the baseline.",
     ),
@@ -125,7 +116,7 @@ running_options = group(
     ),
     click.option(
         "--margin",
-        type=percent,
+        type=values.percent,
         default="5%",
         metavar="PERCENT",
         show_default=True,
@@ -142,13 +133,13 @@ running_options = group(
     ),
     click.option(
         "--budget",
-        type=duration,
+        type=values.duration,
         metavar="DURATION",
         help="Stop measuring after this long, such as 10m; until then, go on past 20 rounds.",
     ),
     click.option(
         "--timeout",
-        type=duration,
+        type=values.duration,
         default="10m",
         metavar="DURATION",
         show_default=True,
@@ -169,6 +160,14 @@ running_options = group(
         help="Measure on a Slurm cluster, as a job for each shard.",
     ),
 )
+fail_on_option = click.option(
+    "--fail-on",
+    "gates",
+    metavar="GATES",
+    multiple=True,
+    callback=values.gates,
+    help="Exit with 1 on any of: slower, memory, mismatch, undecided, failed.",
+)
 plan_options = group(
     click.option(
         "--shard", type=clusters.shard, metavar="I/N", help="Measure one of N parts of the plan."
@@ -186,83 +185,29 @@ measuring_options = group(
         help="What to print.",
     ),
 )
+yes_option = click.option("-y", "--yes", is_flag=True, help="Run the result's code without asking.")
+rebuilding_options = group(
+    click.option(
+        "--supply",
+        "supplied",
+        multiple=True,
+        metavar="PATH",
+        help="What no lock can fetch: a wheel, package, folder, file, python:PATH or image:REF.",
+    ),
+    yes_option,
+    hosting_options,
+)
 
 
-def say(text: str) -> None:
-    """Progress and notes go to stderr, so that stdout holds only results."""
-    click.echo(text, err=True)
+def record(kind: type[Record], given: Mapping[str, object]) -> Record:
+    """Each flag goes to the field of its name, in `kind` or in a record that `kind` holds."""
+    left = dict(given)
 
+    def filled(each: Any) -> Any:
+        inner = {f.name: filled(f.type) for f in fields(each) if is_dataclass(f.type)}
+        return each(**inner, **{f.name: left.pop(f.name) for f in fields(each) if f.name in left})
 
-def print_json(data: object) -> None:
-    click.echo(json.dumps(data, indent=2))
-
-
-def print_text(text: str) -> None:
-    from torchrig.report.formats import encodable
-
-    click.echo(encodable(text, sys.stdout.encoding or "utf-8"))
-
-
-def specs_from(
-    flags: Flags, options_for: Callable[[str], Mapping[str, str]] = lambda _: {}
-) -> "list[EnvironmentSpec]":
-    from torchrig.environments.named import named_environments
-    from torchrig.environments.specs import resolve
-
-    named = named_environments(flags["environments_file"])
-    return resolve(flags["specs"], flags["requirements"], named, options_for)
-
-
-def context_from(flags: Flags, notes: Callable[[str], None] = say) -> "BuildContext":
-    from platformdirs import user_cache_path
-
-    from torchrig.environments.context import BuildContext
-
-    cache = Path(os.path.expanduser(flags["cache_dir"] or user_cache_path("torchrig"))).absolute()
-    runtime = flags["runtime"]
-    if flags.get("slurm"):
-        if runtime == "docker" or any(spec.startswith("image:") for spec in flags.get("specs", ())):
-            raise InputError("--slurm runs venvs and interpreters, since nodes have no Docker.")
-        runtime = "venv" if runtime == "auto" else runtime
-    return BuildContext(
-        cache, runtime, flags["base_image"], flags["offline"], flags.get("files"), notes
-    )
-
-
-def hosting_flags(flags: Flags) -> tuple[str, ...]:
-    """Those that change what an environment is or sees, and that its spec doesn't hold."""
-    given = {
-        "--environments": flags.get("environments_file"),
-        "--runtime": flags["runtime"] != "auto" and flags["runtime"],
-        "--base-image": flags["runtime"] in ("auto", "docker") and flags["base_image"],
-        "--files": flags.get("files"),
-    }
-    return tuple(word for flag, value in given.items() if value for word in (flag, str(value)))
-
-
-def selection_from(flags: Flags) -> "Selection":
-    from torchrig.plan.selection import Selection
-
-    threads = () if flags["threads"] is None else _values(flags["threads"]) or ("",)
-    return Selection(flags["keywords"], flags["ids"], flags["tags"], threads)
-
-
-def across_from(flags: Flags) -> "Across | None":
-    from torchrig.plan.planning import Across
-
-    if flags["across"] is None:
-        return None
-    axis, _, text = flags["across"].partition("=")
-    values = _values(text)
-    if len(values) < 2 or len(set(values)) < len(values):
-        raise click.BadParameter(
-            "it needs an axis and two or more different values, as in mode=eager,compile.",
-            param_hint="--across",
-        )
-    return Across(axis.strip(), values)
-
-
-def _values(text: str) -> "tuple[Value, ...]":
-    from torchrig.yamlfiles import read_scalar
-
-    return tuple(map(read_scalar, words(text)))
+    made: Record = filled(kind)
+    if left:
+        raise TypeError(f"{kind.__name__} has no field for the flags {sorted(left)}")
+    return made

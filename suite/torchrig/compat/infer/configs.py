@@ -7,11 +7,10 @@ from typing import Any
 
 import click
 
-from torchrig.bundled import PACKAGE
 from torchrig.errors import unknown
 from torchrig.yamlfiles import Place, YamlFile, read_yaml
 
-OURS = PACKAGE / "catalog" / "configs.yml"
+OURS = Path(__file__).parent / "configs.yml"
 IPU_ONLY = "graphcore"
 
 _OLDER_NAMES = {"batch_size": "micro_batch_size"}

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchrig.cli.arm_files import file_tags, require_replaceable, tagged
-from torchrig.cli.ops_log import Timed, timed_by_arm
-from torchrig.cli.options import Flags
+from torchrig.compat.arm_files import file_tags, require_replaceable, tagged
+from torchrig.compat.ops.log import Timed, timed_by_arm
+from torchrig.compat.ops.options import OpsOptions
 from torchrig.errors import InputError
 from torchrig.measure.running import Ending
 from torchrig.results.files import write_text
+from torchrig.results.foreign import pytorch_v3
 from torchrig.results.foreign.operators import case_name
 from torchrig.results.text import to_cell
 
-_FLAGS = ("output_csv", "output_json", "output_json_for_dashboard")
 _COLUMNS = (
     *("Benchmarking Framework", "Benchmarking Module Name", "Case Name", "tag", "run_backward"),
     *("Execution Time", "Peak Memory (KB)", "Memory Bandwidth (GB/s)"),
@@ -24,16 +24,16 @@ _COLUMNS = (
 _FEWEST_COLUMNS = 6  # in files from older versions of the script
 
 
-def require_writable(flags: Flags) -> None:
+def require_writable(options: OpsOptions) -> None:
     """Before anything is measured."""
-    for name in _FLAGS:
-        if flags[name]:
-            require_replaceable(flags[name], "--" + name.replace("_", "-"))
-    if flags["output_csv"]:
-        _width(Path(flags["output_csv"]))
+    for flag, name in _outputs(options).items():
+        if name:
+            require_replaceable(name, flag)
+    if options.output_csv:
+        _width(Path(options.output_csv))
 
 
-def write_all(ending: Ending, flags: Flags) -> None:
+def write_all(ending: Ending, options: OpsOptions) -> None:
     by_arm, result = timed_by_arm(ending), ending.result
     targets = {each["label"]: each.get("target", "cpu") for each in result["environments"]}
     hardware = result["hosts"][0]["hardware"]
@@ -41,15 +41,25 @@ def write_all(ending: Ending, flags: Flags) -> None:
         tests = [each for each in by_arm[arm["label"]] if each.measurement["status"] == "ok"]
         if not tests:
             continue
-        table, plain, dashboard = (flags[name] and tagged(flags[name], tag) for name in _FLAGS)
+        table, plain, dashboard = (
+            tagged(n, tag) if n else None for n in _outputs(options).values()
+        )
         if table:
             _append(tests, table)
         if plain:
             write_text(json.dumps([_plain_record(each) for each in tests]), plain)
         if dashboard:
-            name, target = flags["benchmark_name"], targets[arm["environment"]]
+            name, target = options.benchmark_name, targets[arm["environment"]]
             records = [r for each in tests for r in _records(each, name, target, hardware)]
             write_text(json.dumps(records, indent=2), dashboard)
+
+
+def _outputs(options: OpsOptions) -> dict[str, str | None]:
+    return {
+        "--output-csv": options.output_csv,
+        "--output-json": options.output_json,
+        "--output-json-for-dashboard": options.output_json_for_dashboard,
+    }
 
 
 def _width(path: Path) -> int:
@@ -112,33 +122,26 @@ def _records(
     device = test.config.get("device", target)
     # The script cuts `as_strided` to `as`, and dashboards group by that.
     operator = {"operator_name": re.split(r"[_\[]", test.name)[0]}
-    benchmark = {
-        "name": name,
-        "mode": "training" if test.backward else "inference",
-        "dtype": test.config.get("dtype", "float32").removeprefix("torch."),
-        "extra_info": {
+    subject = pytorch_v3.Subject(
+        benchmark=name,
+        training=test.backward,
+        dtype=test.config.get("dtype", "float32").removeprefix("torch."),
+        details={
             "input_config": test.input_config,
             "device": device,
             "arch": hardware.get("device" if device.startswith("cuda") else "machine"),
             "use_compile": timed.mode == "Compile",
             **operator,
         },
-    }
-    model = {"name": test.name, "type": "micro-benchmark", "origins": ["pytorch"]}
+        model=test.name,
+        model_type="micro-benchmark",
+        origin="pytorch",
+        model_details=operator,
+    )
     for title, unit, value in (
         ("latency", "us", timed.microseconds),
         ("peak memory", "KB", timed.peak_kilobytes),
         ("memory bandwidth", "GB/s", timed.gigabytes_a_second),
     ):
         if value is not None:
-            metric = {
-                "name": title,
-                "unit": unit,
-                "benchmark_values": [value],
-                "target_value": None,
-            }
-            yield {
-                "benchmark": benchmark,
-                "model": model | {"extra_info": operator},
-                "metric": metric,
-            }
+            yield pytorch_v3.record(subject, title, [value], unit)

@@ -1,0 +1,33 @@
+"""What the host must know about each kind of workload."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`threads` and `allocator` are defaults. Models and users' code keep the stock allocator.
+
+    With `stores_entry`, a result keeps each workload's `entry`, which nothing else could give back.
+    `command` runs a file of this kind where `run` can't, and `mode_flags` choose its modes.
+    """
+
+    threads: int | str
+    allocator: str = "stock"
+    stores_entry: bool = False
+    command: str | None = None
+    mode_flags: dict[object, str] = field(default_factory=dict)
+
+
+KINDS = {
+    "operator": Kind(1, allocator="fixed"),
+    "model": Kind("all"),
+    "statement": Kind(1),
+    "op_bench": Kind(
+        "all",
+        stores_entry=True,
+        command="ops",
+        mode_flags={"script": "--use-jit", "compile": "--use-compile"},
+    ),
+}

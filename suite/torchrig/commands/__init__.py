@@ -1,0 +1,1 @@
+"""What each command does with its options: the stages in order, and what is printed."""

@@ -1,0 +1,144 @@
+"""`bisect`: the first release, or the first of some builds, in which a case changed."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import click
+
+from torchrig.commands.consent import confirm
+from torchrig.commands.execution import execute, folder_for, seed_for
+from torchrig.commands.options import RunOptions
+from torchrig.commands.output import print_json, print_text, say
+from torchrig.commands.suites import is_python, suites_from
+from torchrig.environments.building import choose_runtime
+from torchrig.environments.named import named_environments
+from torchrig.environments.specs import EnvironmentSpec
+from torchrig.errors import InputError, MeasureError
+from torchrig.hashing import fingerprint
+from torchrig.investigate import answer, bisection, preview, replanning
+from torchrig.investigate.bisection import Outcome
+from torchrig.investigate.disk_budget import DiskBudget
+from torchrig.investigate.search_range import search_range
+from torchrig.investigate.trials import STATE, Trials, resumed_seed, save_state
+from torchrig.measure.running import require_one_clock, require_unused
+from torchrig.plan.selection import select_one
+from torchrig.plan.suites import MODELS, OPERATORS, SUITES, Suite, statement_suite
+from torchrig.results.files import RESULT, read_result
+from torchrig.results.text import visible
+
+_BUILT = "built.json"
+_FILE_ENDINGS = (".yaml", ".yml", ".py", ".json", ".json.gz")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BisectOptions(RunOptions):
+    subject: str | None
+    setup: tuple[str, ...]
+    good: str | None
+    bad: str | None
+    metric: str | None
+    disk: float
+    yes: bool
+
+
+def bisect(options: BisectOptions) -> None:
+    named = named_environments(options.environments_file)
+    specs = search_range(
+        options.good, options.bad, options.specs, options.requirements, named, options.context()
+    )
+    labels, ends = [spec.label for spec in specs], [specs[0], specs[-1]]
+    require_one_clock(specs)
+    out = folder_for(options)
+    if not options.resume:
+        require_unused(out, STATE)
+    if options.runtime == "auto" and not options.dry_run:
+        options = replace(options, runtime=choose_runtime(specs, options.context()).name)
+    context = replace(options.context(), frugal=True)
+    disk_budget = DiskBudget(specs, context, options.disk, out / _BUILT)
+    suites = _one_case(options, ends, lambda: disk_budget.stock(ends))
+    case = suites[0].cases[0]
+    if options.dry_run:
+        _print_range(case.id, labels, options.format_)
+        return
+
+    question = fingerprint(
+        *(case.id, case.definition, [spec.text for spec in specs]),
+        *(options.metric, options.margin, options.rounds, options.budget is None),
+    )
+    seed = resumed_seed(out, question, options.seed) if options.resume else seed_for(options)
+    if not options.resume:
+        save_state(out, question, seed)
+    run = partial(execute, options)
+    trials = Trials(suites, specs, options.settings(seed), out, disk_budget, run, say)
+    try:
+        outcome = bisection.bisect(
+            *(len(specs), trials, options.metric, options.margin),
+            lambda place, reason: say(f"Skipping {labels[place]}: {reason}"),
+        )
+    except (KeyboardInterrupt, MeasureError):
+        say(f"To go on, repeat the command with --out {out} --resume.")
+        raise
+    _conclude(case.id, labels, outcome, trials.folder, options.format_)
+
+
+def _one_case(
+    options: BisectOptions, ends: list[EnvironmentSpec], build_ends: Callable[[], None]
+) -> tuple[Suite, ...]:
+    subject, selection = options.subject, options.selection
+    name = subject or ""
+    is_file = name.lower().endswith(_FILE_ENDINGS) or name in SUITES or os.path.exists(name)
+    if subject and (options.setup or not (is_file or name.startswith(("timm:", "hf:")))):
+        suites = [statement_suite("\n".join(options.setup), (subject,))]
+    elif options.setup or not (subject or selection.keywords or selection.ids):
+        raise InputError("bisect needs a case: a statement, a file, or -k for a built-in one.")
+    elif name.lower().endswith((".json", ".json.gz")):
+        suites = [_recorded(Path(name), options)]
+        selection = replace(selection, keywords=None, ids=())
+    else:
+        if is_python(name):
+            build_ends()  # they list the file
+        suites = suites_from([subject] if subject else [OPERATORS, MODELS], options, ends)
+    case = select_one(suites, selection)
+    home = next(s for s in suites if any(each.workload is case.workload for each in s.cases))
+    return (replace(home, cases=(case,)),)
+
+
+def _recorded(path: Path, options: BisectOptions) -> Suite:
+    result = read_result(path)
+    record = replanning.chosen_case(result, options.selection.keywords, options.selection.ids)
+    arm = replanning.arms_of(result)[-1]
+    suite = replanning.replan(result, [record], [arm]).suites[0]
+    if not replanning.is_built_in(suite.cases[0]):
+        confirm(preview.running(suite.cases), options.yes or options.dry_run)
+    return replace(suite, cases=(suite.cases[0].with_values(arm.params),))
+
+
+def _print_range(case: str, labels: list[str], format_: str) -> None:
+    trials = math.ceil(math.log2(len(labels) - 1))
+    if format_ == "json":
+        print_json({"case": case, "environments": labels, "probes": trials})
+        return
+    click.echo(visible(f"Case: {case}"))
+    click.echo(visible(f"From good to bad: {', '.join(labels)}"))
+    click.echo(f"One step takes up to {trials} trials, beside the runs of the ends and neighbours.")
+
+
+def _conclude(
+    case: str, labels: list[str], outcome: Outcome, folder: Callable[..., Path], format_: str
+) -> None:
+    if format_ == "json":
+        print_json(answer.as_data(case, labels, outcome))
+    else:
+        print_text(answer.text(case, labels, outcome))
+    for step in outcome.steps:
+        say(f"Saved {folder(step.good, step.bad) / RESULT}, the run of the two neighbours.")
+    if outcome.ends.sign == 0:
+        raise InputError(
+            f"The ends do not differ in {outcome.metric}, so there is nothing to find."
+        )
+    if answer.first_step(outcome) is None:
+        raise MeasureError("The first change could not be placed.")

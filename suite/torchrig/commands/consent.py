@@ -1,0 +1,76 @@
+"""A result holds code and package names. Show them, and ask, before installing or running any."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import click
+
+from torchrig.commands.options import RunOptions
+from torchrig.commands.output import say
+from torchrig.environments.specs import EnvironmentSpec
+from torchrig.errors import InputError
+from torchrig.investigate import local_inputs, preview
+from torchrig.investigate.rebuilding import environments_of, spec_of
+from torchrig.investigate.replanning import run_of
+from torchrig.plan.planning import Plan
+from torchrig.results.document import Result
+
+
+@dataclass(frozen=True, kw_only=True)
+class RebuildOptions(RunOptions):
+    """`typed` names the flags that were given. `bundled_files` holds inputs that we ship."""
+
+    supplied: tuple[str, ...]
+    yes: bool
+    typed: frozenset[str]
+    bundled_files: Path
+
+
+def confirm(lines: Iterable[str], answered: bool) -> None:
+    say("\n".join(list(lines)))
+    if answered:
+        return
+    click.echo("Install and run this? [y/N] ", nl=False, err=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if answer.strip().lower() not in ("y", "yes"):
+        say("" if not answer else "No.")
+        raise InputError("Nothing was run. If you trust this result, answer y or add --yes.")
+
+
+def rebuilt(
+    result: Result, plan: Plan, options: RebuildOptions
+) -> tuple[Plan, list[EnvironmentSpec], RebuildOptions]:
+    """The plan with its files, its environments, and the options with the recorded hosting."""
+
+    environments = environments_of(result, plan.arms)
+    if options.runtime == "auto" and all(e.get("runtime") != "docker" for e in environments):
+        options = replace(options, runtime="venv")
+    bases = {each["image"].get("base") for each in environments if "image" in each} - {None}
+    if len(bases) == 1 and not options.base_image:
+        options = replace(options, base_image=bases.pop())
+    context = options.context()
+    wheels = [local_inputs.wheels_of(each, context) for each in environments]
+    interpreters = list(map(local_inputs.interpreter_of, environments))
+    folder = local_inputs.folder_of(environments, run_of(result, plan.arms[-1].label)["plan"])
+    files = local_inputs.files_of(plan, options.bundled_files)
+    every = (*(need for each in wheels for need in each), *interpreters, folder, *files)
+    wanted = list(dict.fromkeys(filter(None, every)))
+    base = options.base_image if context.runtime != "venv" else None
+    shown = preview.installing(environments, base), preview.running(plan.cases)
+    confirm([*shown[0], *shown[1], *preview.needing(wanted)], options.yes or options.dry_run)
+    if options.dry_run:
+        return plan, [], options
+
+    supplied = [*options.supplied, *([str(options.files)] if options.files and folder else [])]
+    places = local_inputs.gather(wanted, supplied, context)
+    options = replace(options, files=Path(places[folder])) if folder else options
+    specs = [
+        spec_of(each, [Path(places[need]) for need in own], places[found] if found else None)
+        for each, own, found in zip(environments, wheels, interpreters, strict=True)
+    ]
+    first, *others = plan.suites
+    first = replace(first, files={need.name: Path(places[need]) for need in files})
+    settings = replace(plan.settings, flags=options.hosting_flags())
+    return replace(plan, suites=(first, *others), settings=settings), specs, options

@@ -1,0 +1,1 @@
+"""The scripts that torchrig replaces, each with its flags, plan, log and files."""

@@ -1,0 +1,5 @@
+"""`torchrig infer`: the CNN inference benchmark of graphcore/examples."""
+
+from pathlib import Path
+
+IMAGES = Path(__file__).parent / "images"

@@ -1,0 +1,1 @@
+"""`torchrig ops`: PyTorch's operator_benchmark."""

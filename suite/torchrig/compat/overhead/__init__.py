@@ -1,0 +1,1 @@
+"""`torchrig overhead`: PyTorch's record_function_bench.py."""

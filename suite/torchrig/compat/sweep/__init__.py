@@ -1,0 +1,1 @@
+"""`torchrig sweep`: TorchBench's run_sweep.py."""
