@@ -31,6 +31,7 @@ MAY_IMPORT = {
     "cli": SHARED | BELOW_INVESTIGATE | {"commands", "compat"},
     "measurements": SHARED | {"results"},
     **dict.fromkeys(SHARED, SHARED),
+    "errors": {"catalog"},
 }
 
 

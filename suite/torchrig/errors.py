@@ -2,7 +2,8 @@
 
 import errno
 from collections.abc import Iterable
-from difflib import get_close_matches
+
+from torchrig.catalog.suggestions import suggestion
 
 
 class RigError(Exception):
@@ -30,8 +31,5 @@ def is_full(error: OSError) -> bool:
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
-    """The error for a name that is none of `choices`, with the nearest one."""
-    folded = {choice.lower(): choice for choice in choices}
-    nearest = get_close_matches(name.lower(), folded, n=1, cutoff=0)
-    hint = f" The nearest is '{folded[nearest[0]]}'." if nearest else ""
-    return InputError(f"Unknown {kind} '{name}'.{hint}")
+    """The error for a name that is none of `choices`."""
+    return InputError(f"Unknown {kind} '{name}'. {suggestion(name, choices)}".rstrip())

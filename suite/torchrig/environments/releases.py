@@ -45,4 +45,6 @@ def unknown_release(release: str) -> InputError:
     """Suggest the newest known release that is not past this one."""
     numbers = tuple(map(int, re.findall(r"\d+", release)[:3]))
     earlier = [each for each in KNOWN if Version(each).release[: len(numbers)] <= numbers]
-    return unknown("torch release", release, earlier[-1:] or KNOWN[:1])
+    if not earlier:
+        return unknown("torch release", release, KNOWN)
+    return InputError(f"Unknown torch release '{release}'. The nearest is '{earlier[-1]}'.")

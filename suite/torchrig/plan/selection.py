@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 
+from torchrig.catalog.suggestions import suggestion
 from torchrig.errors import InputError, unknown
 from torchrig.plan.cases import Case, Value, default_case
 from torchrig.plan.keywords import matcher, words_in
@@ -57,8 +57,8 @@ def matching(keywords: str | None, workloads: Mapping[str, str]) -> list[str]:
         return list(workloads)
     if kept := list(filter(matcher(keywords), workloads)):
         return kept
-    nearest = get_close_matches(words_in(keywords)[0], set(workloads.values()), n=1, cutoff=0)[0]
-    raise InputError(f"-k '{keywords}' matches no case. The nearest is {nearest!r}.")
+    hint = suggestion(words_in(keywords)[0], workloads.values())
+    raise InputError(f"-k '{keywords}' matches no case. {hint}")
 
 
 def only(ids: Sequence[str]) -> str:

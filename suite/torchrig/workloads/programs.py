@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, Callable
 
 import torch
 from torch.utils._pytree import tree_map
 
+from torchrig.catalog.suggestions import suggestion
 from torchrig.workloads import models, operators
 from torchrig.workloads.inputs import place
 from torchrig.workloads.interface import Model, Request, Unsupported
@@ -35,9 +35,8 @@ class Program:
         known = dict(self.layers.named_modules()) if self.layers is not None else {}
         dotted = name.replace("/", ".")
         if dotted not in known:
-            nearest = get_close_matches(dotted, known, n=1)
-            hint = f"; the nearest is '{nearest[0]}'" if nearest else ""
-            raise Unsupported(f"there is no layer '{name}' to split at{hint}")
+            hint = suggestion(dotted, filter(None, known))
+            raise Unsupported(f"there is no layer '{name}' to split at. {hint}".rstrip())
         return known[dotted]
 
 
