@@ -121,8 +121,21 @@ def test_a_folder_gives_its_results_and_says_what_it_skipped(tmp_path):
         assert torchrig("report", first, "-o", tmp_path / name).code == 0
     assert [arm["label"] for arm in reported(tmp_path)["arms"]] == ["cpu", "cuda", "sweep"]
     notes = torchrig("report", tmp_path).err
-    for name in ("journal.jsonl", "operators.csv", "report.html", "report.csv"):
+    for name in ("operators.csv", "report.html", "report.csv"):
         assert name in notes
+
+
+def test_nothing_is_said_of_what_a_run_put_in_its_own_folder(tmp_path):
+    out = saved(scripted({"a": [9, 9]}), tmp_path / "probe-0-1" / "result.json").parent
+    for name in (
+        *("journal.jsonl", "report.html", "result.json.partial", "trace-baseline.json"),
+        *("slurm/7_1_0_log.out", "slurm/7_1_submitted.pkl", "slurm/7_submission.sh"),
+        *("profile/a/framework.json", "../bisection.json", "../built.json"),
+    ):
+        saved({}, out / name)
+    assert torchrig("report", out).err == torchrig("report", tmp_path).err == ""
+    (out / "notes.txt").touch()
+    assert "notes.txt" in torchrig("report", out).err
 
 
 @pytest.mark.parametrize("content", ["", "\0" * 9, "{}", '{"format": "torchrig-result"'])

@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from torchrig.atomic import PARTIAL
 from torchrig.errors import InputError
 from torchrig.results.decoding import json_values, read_text
 from torchrig.results.document import FORMAT, Result
-from torchrig.results.files import JOURNAL, RESULT, as_result, holds_result, reading
+from torchrig.results.files import JOURNAL, REPORT, RESULT, as_result, holds_result, reading
 from torchrig.results.foreign import operator_csv
 from torchrig.results.foreign.formats import JSON_READERS
 from torchrig.results.foreign.importing import as_imported, file_stem
@@ -18,6 +19,19 @@ from torchrig.results.text import visible
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _SUFFIXES = (*_JSON_SUFFIXES, ".csv", ".tsv")
 _JSON_START = re.compile(r"\s*([\[{]|\Z)")
+_MARKS = (JOURNAL, "bisection.json")  # of a folder that was given as --out
+_RUN_FILES = re.compile(
+    "|".join(
+        (
+            *map(re.escape, (JOURNAL, REPORT)),
+            rf"[^/]+{re.escape(PARTIAL)}",  # left by a kill
+            r"trace-\w+\.json",
+            r"slurm/[^/]+\.(out|err|pkl|sh)",  # logs, and the jobs themselves
+            r"profile/.+",
+            r"(bisection|built)\.json",
+        )
+    )
+)
 
 
 class UnknownFormatError(InputError):
@@ -68,9 +82,11 @@ def read_any(path: Path, label: str, better: Better | None = None) -> Result:
 
 def _candidates(folder: Path, skip: Callable[[Path, str], None]) -> list[Path]:
     files = []
-    for path in sorted(folder.rglob("*")):
+    found = [path for path in sorted(folder.rglob("*")) if path.is_file()]
+    outs = {path.parent for path in found if path.name in _MARKS or _is_run_result(path)}
+    for path in found:
         name = path.name.lower().removesuffix(".gz")
-        if not path.is_file():
+        if _is_run_file(path, outs):
             continue
         if name.startswith("journal"):
             skip(path, "a journal")
@@ -85,6 +101,13 @@ def _candidates(folder: Path, skip: Callable[[Path, str], None]) -> list[Path]:
     for path in copies:
         skip(path, f"beside a {RESULT}")
     return [path for path in files if path not in copies]
+
+
+def _is_run_file(path: Path, outs: set[Path]) -> bool:
+    """Whether a run wrote it beside its result, in one of the folders `outs`."""
+    return any(
+        _RUN_FILES.fullmatch(path.relative_to(out).as_posix()) for out in outs & {*path.parents}
+    )
 
 
 def killed_runs(paths: Sequence[Path]) -> list[str]:
