@@ -23,19 +23,19 @@ class Violation:
 
 
 @cache
-def _schema(name: str) -> dict[str, Any]:
+def schema(name: str) -> dict[str, Any]:
     return dict(json.loads((SCHEMAS / f"{name}.schema.json").read_bytes()))
 
 
 def first_violation(document: Any, name: str) -> Violation | None:
     """None if `document` fits `schemas/<name>.schema.json`."""
     # jsonschema-rs is hundreds of times faster; jsonschema is better at picking the error to show.
-    if jsonschema_rs.is_valid(_schema(name), document):
+    if jsonschema_rs.is_valid(schema(name), document):
         return None
     from jsonschema import Draft202012Validator
     from jsonschema.exceptions import best_match
 
-    errors = list(Draft202012Validator(_schema(name)).iter_errors(document))
+    errors = list(Draft202012Validator(schema(name)).iter_errors(document))
     # A misspelt key is also a missing one, and the misspelling is the cause.
     error = best_match([e for e in errors if e.validator == "additionalProperties"] or errors)
     assert error is not None

@@ -14,6 +14,7 @@ from torchrig.results.consistency import first_inconsistency, wild_number
 from torchrig.results.decoding import json_values, read_text
 from torchrig.results.document import FORMAT, FORMAT_VERSION, Result
 from torchrig.results.text import visible
+from torchrig.results.whole_numbers import restore_whole_numbers
 from torchrig.schemas import first_violation
 
 JOURNAL, RESULT, REPORT = "journal.jsonl", "result.json", "report.html"  # in a run's folder
@@ -39,15 +40,17 @@ def as_result(values: list[Any]) -> Result:
     if len(values) > 1:
         raise InputError("more JSON follows the result. Keep each result in its own file.")
     version = document.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
+    if isinstance(version, int | float) and version > FORMAT_VERSION:
         raise InputError(
             f"it has format version {version}, and this torchrig reads up to "
             f"{FORMAT_VERSION}. Upgrade torchrig."
         )
     result = cast(Result, document)
-    fault = wild_number(result) or first_violation(result, "result") or first_inconsistency(result)
-    if fault:
-        raise InputError(f"it is not a valid result: {fault}")
+    fault = wild_number(result) or first_violation(result, "result")
+    if not fault:
+        restore_whole_numbers(result)
+    if cause := fault or first_inconsistency(result):
+        raise InputError(f"it is not a valid result: {cause}")
     return result
 
 
