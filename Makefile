@@ -2,13 +2,17 @@
 PYTHON ?= python3
 NOX = .venv/bin/nox
 
-.PHONY: bench test check install
+.PHONY: bench test test-fast check install
 
 bench: $(NOX)
 	$(NOX) -s compare -- $(ARGS)
 
 test: $(NOX)
 	$(NOX) -s tests -- $(ARGS)
+
+# Those that need no torch environment, Docker, Slurm, browser or network.
+test-fast: $(NOX)
+	$(NOX) -R -s tests -- -m fast $(ARGS)
 
 check: $(NOX)
 	$(NOX) -s lint typecheck

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import rig
 from rig import find_python, lacking, torchrig
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -15,6 +16,9 @@ settings.load_profile("seeded")
 os.environ["UV_PYTHON_DOWNLOADS"] = "never"
 os.environ.setdefault("DOCKER_HOST", "unix:///nonexistent/docker.sock")
 
+NEEDS = ("browser", "cuda", "docker", "installs", "slurm", "torch")  # a test with none is `fast`
+BUILT = {"cpu_python", "engine", "runtime"}
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -22,6 +26,16 @@ def pytest_collection_modifyitems(items):
     for item in items:
         group = "docker" if item.get_closest_marker("docker") else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+        if not any(map(item.get_closest_marker, NEEDS)):
+            assert not BUILT & {*item.fixturenames}, f"{item.nodeid} must be marked torch or docker"
+            item.add_marker(pytest.mark.fast)
+
+
+@pytest.fixture(autouse=True)
+def fast_tests_call_the_command_in_process(request, monkeypatch):
+    if request.node.get_closest_marker("fast"):
+        monkeypatch.setattr(rig, "in_process", True)
+        monkeypatch.setenv("UV_OFFLINE", "1")  # one that needs an index must be marked `installs`
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Drive the real command, as a user would."""
 
+import atexit
 import json
 import os
 import shutil
@@ -8,9 +9,11 @@ import subprocess
 import sys
 import time
 import zipfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from io import BytesIO, StringIO, TextIOWrapper
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -20,6 +23,7 @@ from torchrig.results.files import read_result
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "torchrig"]
+in_process = False  # set for fast tests, where starting Python would be most of the cost
 
 
 @dataclass
@@ -35,15 +39,55 @@ class Done:
 
 def torchrig(*arguments, code=0, env=None, inside=(), typed=""):
     """`inside` is a command that runs it, and `typed` its input."""
-    done = subprocess.run(
-        [*inside, *COMMAND, *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        env={**os.environ, **(env or {})},
-        input=typed,
-    )
-    assert done.returncode == code, done.stdout[-4000:] + done.stderr
-    return Done(done.returncode, done.stdout, done.stderr)
+    if in_process and not inside:
+        done = call(*arguments, env=env, typed=typed)
+    else:
+        ended = subprocess.run(
+            [*inside, *COMMAND, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            env={**os.environ, **(env or {})},
+            input=typed,
+        )
+        done = Done(ended.returncode, ended.stdout, ended.stderr)
+    assert done.code == code, done.out[-4000:] + done.err
+    return done
+
+
+@contextmanager
+def _exit_handlers():
+    """What torchrig leaves to the end of its process runs at the end of the block."""
+    with ExitStack() as ours:
+
+        def register(function, *arguments, **keywords):
+            is_ours = sys._getframe(1).f_globals["__name__"].startswith("torchrig.")
+            return (ours.callback if is_ours else real)(function, *arguments, **keywords)
+
+        real = atexit.register
+        with patch.object(atexit, "register", register):
+            yield
+
+
+def call(*arguments, env=None, typed=""):
+    """Run the command in this process, through the handler that sets its exit code."""
+    from torchrig.cli.main import main
+
+    out, err = (TextIOWrapper(BytesIO(), encoding="utf-8", write_through=True) for _ in "12")
+    argv, code = ["torchrig", *map(str, arguments)], 0
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    with (
+        patch.multiple(sys, argv=argv, stdin=StringIO(typed), stdout=out, stderr=err),
+        patch.dict(os.environ, env or {}),
+        _exit_handlers(),
+    ):
+        try:
+            main()
+        except SystemExit as ending:
+            code = ending.code or 0
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+    return Done(code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
 
 
 @contextmanager

@@ -11,7 +11,11 @@ from rig import torchrig
         ("run quik", "Unknown suite or file 'quik'. The nearest is 'quick'."),
         ("run -e cpus", "Unknown environment 'cpus'. The nearest is 'cpu'."),
         ("run -e 2.14", "Unknown torch release '2.14'. The nearest is '2.14.1'."),
-        ("run -e cpu -e 2.13.7", "Unknown torch release '2.13.7'. The nearest is '2.13.0'."),
+        pytest.param(
+            "run -e cpu -e 2.13.7",
+            "Unknown torch release '2.13.7'. The nearest is '2.13.0'.",
+            marks=pytest.mark.installs,
+        ),
         ("run -e 1.13.1", "too old"),
         ("run -e cpu,lable=x", "Unknown key of -e 'lable'. The nearest is 'label'."),
         ("run -e cpu,target=gpu", "Unknown target 'gpu'"),

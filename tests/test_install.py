@@ -14,6 +14,8 @@ from uv import find_uv_bin
 from rig import ROOT, find_python, lacking
 from torchrig import __version__
 
+pytestmark = pytest.mark.installs
+
 NOBODY = 65534
 
 

@@ -16,6 +16,8 @@ import pytest
 
 from rig import by_id, start, torchrig, wait_until, wheel
 
+pytestmark = pytest.mark.installs
+
 VENV = ("--runtime", "venv")
 PASSWORD = "hunter2"
 

@@ -105,6 +105,7 @@ def test_one_python_is_used_throughout(tmp_path):
     assert {each.python for each in line(None, None, "2.13.0", f"wheel:{own}")} == {"3.10"}
 
 
+@pytest.mark.installs
 def test_the_disk_budget_removes_only_its_own_and_only_when_it_must(tmp_path):
     code = f"# {'x' * 10**8}"  # with NumPy, each is then between 0.1 and 0.2 GB
     specs = resolve([f"wheel:{wheel(tmp_path, 'torch', f'2.{n}', code)}" for n in range(4)], (), {})

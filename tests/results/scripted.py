@@ -1,16 +1,11 @@
-"""Results with scripted times, and a way to call the command. No figure here was measured."""
+"""Results with scripted times. No figure here was measured."""
 
 import json
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
-from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
-from torchrig.cli.main import main
+from rig import call as torchrig
 from torchrig.results.analysis import compare, compare_memory, describe_rule, time_metric
 from torchrig.results.files import as_result
 from torchrig.results.memory import HOST, peak_metrics
@@ -96,26 +91,6 @@ def saved(document: Any, path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(document))
     return path
-
-
-@dataclass
-class Outcome:
-    code: int
-    out: str
-    err: str
-
-
-def torchrig(*arguments: object) -> Outcome:
-    """Run the command in this process, through the handler that sets its exit code."""
-    out, err = (TextIOWrapper(BytesIO(), encoding="utf-8", write_through=True) for _ in "12")
-    argv = ["torchrig", *map(str, arguments)]
-    code: Any = 0
-    with patch.object(sys, "argv", argv), redirect_stdout(out), redirect_stderr(err):
-        try:
-            main()
-        except SystemExit as ending:
-            code = ending.code or 0
-    return Outcome(code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
 
 
 def reported(*arguments: object) -> Any:
