@@ -34,7 +34,9 @@ MOST_PAGE_SECONDS = 2.0
 
 def write_made_up(cases: int, path: Path) -> None:
     """Three paired releases, with one measurement in ten slower and one in ten faster."""
-    from torchrig.results.analysis import compare, describe_rule, time_metric
+    from torchrig.metrics.kinds import Stored
+    from torchrig.metrics.step_time import STEP_TIME
+    from torchrig.results.analysis import compare, describe_rule
     from torchrig.results.files import write_result
     from torchrig.stats.verdicts import Rule, plan_looks
 
@@ -48,7 +50,12 @@ def write_made_up(cases: int, path: Path) -> None:
             blocks = [round(level * chance.uniform(0.97, 1.03)) for _ in range(BLOCKS)]
             rounds.append({"round": number, "steps": 100, "blocks_ns": blocks})
         fixed = {"status": "ok", "host": "host", "definition": "d", "threads": 1}
-        return {"arm": arm, "rounds": rounds, "metrics": {"time": time_metric(rounds)}, **fixed}
+        return {
+            "arm": arm,
+            "rounds": rounds,
+            "metrics": {"time": STEP_TIME.figure(Stored(rounds, {}))},
+            **fixed,
+        }
 
     plan = {"seed": 0, "suites": ["operators"], "rounds": None, "budget_s": None}
     result: Any = {
@@ -83,7 +90,7 @@ def write_made_up(cases: int, path: Path) -> None:
             {"id": case, "workload": workload, "params": {"size": size}, "work": {"flops": size}}
             | {"warnings": [], "measurements": sides}
         )
-        result["comparisons"] += [compare(case, sides[0], side, rule) for side in sides[1:]]
+        result["comparisons"] += [compare(case, sides[0], side, rule)[0] for side in sides[1:]]
     write_result(result, path)
 
 

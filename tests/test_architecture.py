@@ -11,15 +11,15 @@ from jsonschema import Draft202012Validator
 from rig import ROOT
 
 PACKAGE = ROOT / "suite" / "torchrig"
-WORKER_SIDE = ("catalog", "worker", "workloads")
+WORKER_SIDE = ("catalog", "protocol", "worker", "workloads")
 EXTRAS = {"torchvision", "pynvml", "poptorch", "popdist"}
-SHARED = {"atomic", "bundled", "errors", "hashing", "schemas", "yamlfiles"}
+SHARED = {"atomic", "bundled", "errors", "hashing", "metrics", "protocol", "schemas", "yamlfiles"}
 BELOW_INVESTIGATE = {"catalog", "plan", "environments", "measure", "results", "report", "stats"}
 MAY_IMPORT = {
     "stats": set(),
     "catalog": set(),
     "workloads": {"catalog"},
-    "worker": {"catalog", "workloads"},
+    "worker": {"catalog", "protocol", "workloads"},
     "plan": SHARED | {"catalog", "stats"},
     "results": SHARED | {"stats"},
     "environments": SHARED | {"results"},
@@ -32,6 +32,8 @@ MAY_IMPORT = {
     "measurements": SHARED | {"results"},
     **dict.fromkeys(SHARED, SHARED),
     "errors": {"catalog"},
+    "protocol": set(),
+    "metrics": {"results", "stats"},
 }
 
 
@@ -54,6 +56,11 @@ def test_every_part_has_a_rule():
 def test_imports_go_one_way(part):
     ours = {name[1] for name in imports_of(part) if name[0] == "torchrig"}
     assert ours - {part, "__version__"} <= MAY_IMPORT[part]
+
+
+def test_metrics_know_the_documents_types_and_no_more_of_results():
+    names = [name for name in imports_of("metrics") if name[:2] == ["torchrig", "results"]]
+    assert {name[2] for name in names} == {"document"}
 
 
 @pytest.mark.parametrize("part", sorted(MAY_IMPORT.keys() - {*WORKER_SIDE, "measurements"}))

@@ -72,14 +72,14 @@ def simulate(plan, noise, ratio, seed):
                 {"case": record.case.id, "round": number, "turns": "block", "arms": arms}
             )
     return [
-        compare("", side(record, "a"), side(record, arm.label), plan.rule)
+        compare("", side(record, "a"), side(record, arm.label), plan.rule)[0]
         for record in run_state.cases.values()
         for arm in plan.arms[1:]
     ]
 
 
 def side(record, label):
-    return {"arm": label, "status": "ok", "rounds": record.arms[label].rounds}
+    return {"arm": label, "status": "ok", "rounds": record.arms[label].rounds, "metrics": {}}
 
 
 def share(found, verdict):

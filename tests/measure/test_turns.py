@@ -1,95 +1,15 @@
 """The scheduler's order of events, against scripted workers and an injected clock."""
 
-from itertools import count, groupby
-from types import SimpleNamespace
+from itertools import groupby
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from measure.scripted_workers import ScriptedPool, run
+from torchrig import protocol
 from torchrig.environments.workers import WorkerLost
-from torchrig.measure.journal import Journal
-from torchrig.measure.run_state import RunState
-from torchrig.measure.scheduler import Scheduler
-from torchrig.plan.planning import FixedTiming, Settings, make_plan
-from torchrig.plan.selection import Selection
-from torchrig.plan.suites import statement_suite
-
-
-class ScriptedWorker:
-    def __init__(self, pool, label, number):
-        self.pool, self.label, self.number = pool, label, number
-
-    def send(self, request):
-        self.request = request
-
-    def receive(self):
-        return self.pool.answer(self, self.request)
-
-    def ask(self, request):
-        return self.pool.answer(self, request)
-
-
-class ScriptedWorkerPool:
-    cores = 2
-
-    def __init__(self, step_ns, fault=lambda *_: None):
-        self.step_ns, self.fault, self.log, self.resident, self.restarts = step_ns, fault, [], {}, 0
-        self.repeats, self.peaks = {}, lambda worker: {}
-        built = SimpleNamespace(
-            spec=SimpleNamespace(target="cpu", options={}), runtime=SimpleNamespace(scratch="")
-        )
-        self.environments = dict.fromkeys(step_ns, built)
-        self.probes = {label: {"exclusive": False} for label in step_ns}
-
-    def workers(self, number, last):
-        return {label: ScriptedWorker(self, label, number) for label in self.step_ns}
-
-    def other_runs(self):
-        return 0
-
-    def dismiss(self, number):
-        assert not self.resident
-
-    def restart(self):
-        self.restarts += 1
-        self.resident.clear()
-
-    def answer(self, worker, request):
-        if request["op"] in ("usage", "preload"):
-            return {"machine": None}
-        if request["op"] == "open":
-            self.resident[worker.label] = request["definition"]["stmt"]
-        self.log.append((worker.number, self.resident[worker.label], request["op"], worker.label))
-        if request["op"] == "close":
-            del self.resident[worker.label]
-        step = self.step_ns[worker.label]
-        opened = {
-            "step_ns": step,
-            "repeats": self.repeats.get(worker.label, 1),
-            "block_ns": 1e6,
-            "threads": 1,
-            "loaded": [],
-            "allocator": request.get("allocator"),
-            "peaks": self.peaks(worker),
-        }
-        steps = opened["repeats"] * request.get("calls", 0)
-        timed = {"ns": step * steps, "page_faults": 0, "readings": []}
-        return self.fault(self, worker, request) or {"status": "ok", **opened, **timed}
-
-
-QUIET = SimpleNamespace(
-    round=lambda *_: None, case=lambda _: None, measured=lambda _: None, note=lambda _: None
-)
-
-
-def run(folder, pool, resume=False, seed=1, **settings):
-    suite = statement_suite("", tuple("uvwxyz"))
-    run_state = RunState(
-        make_plan([suite], Selection(), list(pool.step_ns), Settings(seed, **settings))
-    )
-    with Journal(folder / "journal", {}, run_state, resume) as journal:
-        return run_state, Scheduler(run_state, pool, journal, QUIET, count().__next__).run()
+from torchrig.plan.planning import FixedTiming
 
 
 def blocks(pool, number, case):
@@ -97,7 +17,7 @@ def blocks(pool, number, case):
 
 
 def test_arms_take_turns_in_shuffled_order_and_cases_move_between_rounds(tmp_path):
-    pool = ScriptedWorkerPool({"a": 1000, "b": 1000})
+    pool = ScriptedPool({"a": 1000, "b": 1000})
     run_state, state = run(tmp_path, pool)
     assert state == "complete"
     assert {record.done for record in run_state.cases.values()} == {8}
@@ -109,7 +29,7 @@ def test_arms_take_turns_in_shuffled_order_and_cases_move_between_rounds(tmp_pat
 
 
 def test_the_seed_fixes_every_order(tmp_path):
-    pools = [ScriptedWorkerPool({"a": 1000, "b": 1000}) for _ in range(3)]
+    pools = [ScriptedPool({"a": 1000, "b": 1000}) for _ in range(3)]
     for index, (pool, seed) in enumerate(zip(pools, (1, 1, 2), strict=True)):
         run(tmp_path / str(index), pool, seed=seed)
     assert pools[0].log == pools[1].log != pools[2].log
@@ -124,9 +44,7 @@ def test_the_seed_fixes_every_order(tmp_path):
     ],
 )
 def test_blocks_are_sized_by_the_step(tmp_path, step_ns, steps, count):
-    run_state, _ = run(
-        tmp_path, ScriptedWorkerPool(dict(zip("ab", step_ns, strict=True))), rounds=1
-    )
+    run_state, _ = run(tmp_path, ScriptedPool(dict(zip("ab", step_ns, strict=True))), rounds=1)
     rounds = [arm.rounds[0] for arm in run_state.cases["x"].arms.values()]
     assert [each["steps"] for each in rounds] == steps
     assert [len(each["blocks_ns"]) for each in rounds] == [count, count]
@@ -137,15 +55,15 @@ def test_an_arm_that_has_waited_long_gets_a_longer_lead_in(tmp_path, other_ns, l
     lead_ins = set()
 
     def note(pool, worker, request):
-        if (worker.label, request["op"]) == ("a", "block"):
-            lead_ins.add(request["lead_in"])
+        if worker.label == "a" and isinstance(request, protocol.Block):
+            lead_ins.add(request.lead_in)
 
-    run(tmp_path, ScriptedWorkerPool({"a": 90_000, "b": other_ns}, note), rounds=1)
+    run(tmp_path, ScriptedPool({"a": 90_000, "b": other_ns}, note), rounds=1)
     assert (min(lead_ins), max(lead_ins)) == (7, longest)
 
 
 def test_a_call_that_makes_many_steps_is_recorded_in_steps(tmp_path):
-    pool = ScriptedWorkerPool({"a": 1000, "b": 1000})
+    pool = ScriptedPool({"a": 1000, "b": 1000})
     pool.repeats["b"] = 400
     a, b = run(tmp_path, pool)[0].cases["x"].arms.values()
     assert {each["steps"] for each in b.rounds} == {2 * 400}
@@ -153,17 +71,23 @@ def test_a_call_that_makes_many_steps_is_recorded_in_steps(tmp_path):
 
 
 def test_single_steps_are_timed_one_by_one(tmp_path):
-    run_state, _ = run(tmp_path, ScriptedWorkerPool({"a": 1000, "b": 9}), rounds=1, single_steps=50)
+    run_state, _ = run(tmp_path, ScriptedPool({"a": 1000, "b": 9}), rounds=1, single_steps=50)
     rounds = [arm.rounds[0] for arm in run_state.cases["x"].arms.values()]
     assert [(each["steps"], len(each["blocks_ns"])) for each in rounds] == [(1, 50)] * 2
 
 
 def test_an_exclusive_device_is_released_before_the_next_arm_opens(tmp_path):
-    pool = ScriptedWorkerPool({"a": 1000, "b": 1000})
+    pool = ScriptedPool({"a": 1000, "b": 1000})
     pool.probes = {label: {"exclusive": True} for label in "ab"}
     run(tmp_path, pool, rounds=1)
     events = [operation for _, case, operation, _ in pool.log if case == "x"]
-    assert [key for key, _ in groupby(events)] == ["open", "block", "weigh", "release", "close"] * 2
+    assert [key for key, _ in groupby(events)] == [
+        "open",
+        "block",
+        "sample",
+        "release",
+        "close",
+    ] * 2
 
 
 def events(pool, operation):
@@ -172,19 +96,19 @@ def events(pool, operation):
 
 
 def test_memory_is_read_after_the_blocks_and_a_slight_case_only_once(tmp_path):
-    slight, large = (ScriptedWorkerPool({"a": 1000, "b": 1000}) for _ in range(2))
-    slight.peaks = lambda _: {"peak_host_memory": 2**20}
-    large.peaks = lambda _: {"peak_host_memory": 2**30}
+    slight, large = (ScriptedPool({"a": 1000, "b": 1000}) for _ in range(2))
+    slight.samples = lambda _: {"peak_host_memory": 2**20}
+    large.samples = lambda _: {"peak_host_memory": 2**30}
     run(tmp_path / "slight", slight)
     run(tmp_path / "large", large)
-    assert (events(slight, "weigh"), events(large, "weigh")) == ([1], list(range(1, 9)))
+    assert (events(slight, "sample"), events(large, "sample")) == ([1], list(range(1, 9)))
     order = [operation for *key, operation, _ in large.log if key == [2, "x"]]
-    assert [key for key, _ in groupby(order)] == ["open", "block", "weigh", "close"]
+    assert [key for key, _ in groupby(order)] == ["open", "block", "sample", "close"]
 
 
 def test_undecided_memory_keeps_a_case_in_the_run(tmp_path):
-    pool = ScriptedWorkerPool({"a": 1000, "b": 1000})
-    pool.peaks = lambda w: {"peak_host_memory": 2**30 * (1 + (w.label == "ab"[w.number % 2]))}
+    pool = ScriptedPool({"a": 1000, "b": 1000})
+    pool.samples = lambda w: {"peak_host_memory": 2**30 * (1 + (w.label == "ab"[w.number % 2]))}
     assert run(tmp_path, pool)[0].cases["x"].done == 20
 
 
@@ -193,25 +117,23 @@ def test_memory_is_read_in_another_child_if_the_timed_one_would_distort_it(tmp_p
     openings = []
 
     def fault(pool, worker, request):
-        if request["op"] != "open" or request["definition"]["stmt"] != "x":
-            return None
-        openings.append((request["allocator"], request["imports"]))
-        usual = {"step_ns": 1, "repeats": 1, "block_ns": 1e6, "threads": 1, "loaded": []}
-        return {"status": "ok", "allocator": "stock", "rebuilds": True, **usual, **distortion}
+        if isinstance(request, protocol.Open) and request.build["case"] == "x":
+            openings.append((request.allocator, request.build["imports"]))
 
-    pool = ScriptedWorkerPool({"a": 1000}, fault)
+    pool = ScriptedPool({"a": 1000}, fault)
+    pool.conditions = distortion
     run(tmp_path, pool, rounds=1)
     order = [operation for _, case, operation, _ in pool.log if case == "x"]
-    assert " ".join(key for key, _ in groupby(order)) == "open block close open weigh close"
+    assert " ".join(key for key, _ in groupby(order)) == "open block close open sample close"
     assert openings[1] == ("stock", distortion.get("loaded", []))
 
 
 def test_the_least_time_is_reached_even_if_steps_get_faster(tmp_path):
     def fault(pool, worker, request):
         fast = {"status": "ok", "ns": 10**5, "page_faults": 0, "readings": []}
-        return fast if request["op"] == "block" else None
+        return fast if isinstance(request, protocol.Block) else None
 
-    pool = ScriptedWorkerPool({"a": 1000, "b": 1000}, fault)
+    pool = ScriptedPool({"a": 1000, "b": 1000}, fault)
     run_state, _ = run(tmp_path, pool, rounds=1, fixed_timing=FixedTiming(least_seconds=0.03))
     assert [sum(arm.rounds[0]["blocks_ns"]) for arm in run_state.cases["x"].arms.values()] == [
         3e7
@@ -219,16 +141,16 @@ def test_the_least_time_is_reached_even_if_steps_get_faster(tmp_path):
 
 
 def test_one_arm_gets_three_rounds(tmp_path):
-    assert len(run(tmp_path, ScriptedWorkerPool({"a": 1000}))[0].cases["x"].arms["a"].rounds) == 3
+    assert len(run(tmp_path, ScriptedPool({"a": 1000}))[0].cases["x"].arms["a"].rounds) == 3
 
 
 def test_a_failed_arm_leaves_and_the_others_go_on(tmp_path):
     def fault(pool, worker, request):
-        if (worker.label, worker.number, request["op"]) == ("b", 2, "block"):
+        if (worker.label, worker.number, type(request)) == ("b", 2, protocol.Block):
             return {"status": "crashed", "reason": "boom"}
         return None
 
-    run_state, _ = run(tmp_path, ScriptedWorkerPool(dict.fromkeys("abc", 1000), fault))
+    run_state, _ = run(tmp_path, ScriptedPool(dict.fromkeys("abc", 1000), fault))
     arms = run_state.cases["x"].arms
     assert [len(arm.rounds) for arm in arms.values()] == [8, 1, 8]
     assert arms["b"].failure["reason"] == "boom"
@@ -236,18 +158,18 @@ def test_a_failed_arm_leaves_and_the_others_go_on(tmp_path):
 
 def test_arms_that_dont_fit_together_take_turns_by_round(tmp_path):
     def fault(pool, worker, request):
-        if request["op"] == "open" and len(pool.resident) > 1:
+        if isinstance(request, protocol.Open) and len(pool.resident) > 1:
             return {"status": "out_of_memory", "reason": "full"}
         return None
 
-    pool = ScriptedWorkerPool({"a": 1000, "b": 2000}, fault)
+    pool = ScriptedPool({"a": 1000, "b": 2000}, fault)
     record = run(tmp_path, pool)[0].cases["x"]
     assert (record.turns, record.arms["b"].settled) == ("round", True)
     assert len(list(groupby(blocks(pool, 2, "x")))) == 2
 
 
 def test_the_budget_ends_a_run_and_resuming_repeats_nothing(tmp_path):
-    first, second, whole = (ScriptedWorkerPool({"a": 1000, "b": 1000}) for _ in range(3))
+    first, second, whole = (ScriptedPool({"a": 1000, "b": 1000}) for _ in range(3))
     assert run(tmp_path, first, budget=25)[1] == "out_of_budget"
     with (tmp_path / "journal").open("ab") as journal:
         journal.write(b'{"entry":{"case":"x","rou')
@@ -262,11 +184,11 @@ def test_the_budget_ends_a_run_and_resuming_repeats_nothing(tmp_path):
 @settings(max_examples=25)
 def test_a_journal_cut_at_any_byte_resumes_to_the_same_end(tmp_path_factory, data):
     folder = tmp_path_factory.mktemp("cut")
-    whole, _ = run(folder, ScriptedWorkerPool({"a": 1000, "b": 1100}), rounds=3)
+    whole, _ = run(folder, ScriptedPool({"a": 1000, "b": 1100}), rounds=3)
     written = (folder / "journal").read_bytes()
     kept = written[: data.draw(st.integers(written.index(b"\n") + 1, len(written)))]
     (folder / "journal").write_bytes(kept)
-    pool = ScriptedWorkerPool({"a": 1000, "b": 1100})
+    pool = ScriptedPool({"a": 1000, "b": 1100})
     assert run(folder, pool, resume=True, rounds=3)[0].cases == whole.cases
     lost = 3 * 6 - kept.rpartition(b"\n")[0].count(b'"entry"')
     assert len({event[:2] for event in pool.log}) == lost
@@ -280,6 +202,6 @@ def test_a_lost_worker_is_retried_a_bounded_number_of_times(tmp_path):
 
         return fault
 
-    assert run(tmp_path / "1", ScriptedWorkerPool({"a": 1000}, fault_until(2)))[1] == "complete"
+    assert run(tmp_path / "1", ScriptedPool({"a": 1000}, fault_until(2)))[1] == "complete"
     with pytest.raises(WorkerLost):
-        run(tmp_path / "2", ScriptedWorkerPool({"a": 1000}, fault_until(3)))
+        run(tmp_path / "2", ScriptedPool({"a": 1000}, fault_until(3)))

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from torchrig.results.analysis import compare, describe_rule, time_metric
+from results.scripted import time_metric
+from torchrig.results.analysis import compare, describe_rule
 from torchrig.results.document import Result
 from torchrig.results.files import as_result
 from torchrig.stats.verdicts import Rule, plan_looks
@@ -100,7 +101,7 @@ def result(cases: dict[str, Any], labels: tuple[str, ...] = ("old", "newer")) ->
             {"id": case, "workload": workload, "params": params}
             | {"warnings": [], "measurements": sides}
         )
-        document["comparisons"] += [compare(case, sides[0], side, RULE) for side in sides[1:]]
+        document["comparisons"] += [compare(case, sides[0], side, RULE)[0] for side in sides[1:]]
     return document
 
 

@@ -117,7 +117,7 @@ def test_each_baseline_of_an_axis_has_its_own_summary() -> None:
     result = examples.result({"add": (100, 50, 400, 800)}, labels)
     sides = result["cases"][0]["measurements"]
     result["arms"][2]["baseline"], result["arms"][3]["baseline"] = None, "b eager"
-    result["comparisons"][1:] = [examples.compare("add", sides[2], sides[3], examples.RULE)]
+    result["comparisons"][1:] = examples.compare("add", sides[2], sides[3], examples.RULE)
     report = render(result, "terminal")
     assert "a compile against a eager\n  ▼ 1 faster\n  geometric mean of time: 0.500×" in report
     assert "b compile against b eager\n  ▲ 1 slower\n  geometric mean of time: 2.000×" in report

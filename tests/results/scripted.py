@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from rig import call as torchrig
-from torchrig.results.analysis import compare, compare_memory, describe_rule, time_metric
+from torchrig.metrics.kinds import Stored
+from torchrig.metrics.registry import METRICS
+from torchrig.results.analysis import compare, describe_rule
 from torchrig.results.files import as_result
-from torchrig.results.memory import HOST, peak_metrics
 from torchrig.stats.verdicts import Rule, plan_looks
 
 FOREIGN = Path(__file__).parent / "foreign"
@@ -66,15 +67,23 @@ def scripted(
         ]
         for side in sides:
             if peak and side["status"] == "ok":
-                side["metrics"] |= peak_metrics({HOST: [peak] * rounds})
+                side["metrics"] |= sampled("peak_host_memory", [peak] * rounds)
         result["cases"].append(
             {"id": case, "workload": case, "params": {}, "warnings": [], "measurements": sides}
         )
         for side in sides[1:]:
-            comparison = compare(case, sides[0], side, RULE)
+            comparison, *others = compare(case, sides[0], side, RULE)
             comparison["outputs"] = {"agree": True} if comparison["status"] == "ok" else None
-            result["comparisons"] += [comparison, *compare_memory(comparison, sides[0], side, RULE)]
+            result["comparisons"] += [comparison, *others]
     return as_result([result])
+
+
+def sampled(name: str, values: list[int]) -> Any:
+    return {name: METRICS[name].figure(Stored([], {name: values}))}
+
+
+def time_metric(rounds: Any) -> Any:
+    return METRICS["time"].figure(Stored(rounds, {}))
 
 
 def _measurement(script: float | str, count: int, noise: float) -> Any:

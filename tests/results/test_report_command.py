@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 from results.scripted import FOREIGN, refusal, reported, saved, scripted, torchrig
-from torchrig.results.gates import GATES
+from torchrig.results.gates import gate_names
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_each_gate_trips_on_its_own_finding_only(gate):
     assert gate("failed", result) == []
 
 
-@pytest.mark.parametrize("name", GATES)
+@pytest.mark.parametrize("name", gate_names())
 def test_no_gate_passes_by_measuring_nothing(gate, name):
     weighed = partial(scripted, peak=2**30)
     for status in ("failed", "crashed", "timeout", "out_of_memory", "missing", "unsupported"):

@@ -43,9 +43,9 @@ def gates(
 ) -> frozenset[str]:
     if not given:
         return frozenset()
-    from torchrig.results.gates import GATES
+    from torchrig.results.gates import gate_names
 
-    return frozenset(name for text in given for name in chosen(text, "gate", GATES))
+    return frozenset(name for text in given for name in chosen(text, "gate", gate_names()))
 
 
 def threads(

@@ -5,12 +5,12 @@ from torchrig.environments.context import BuildContext
 from torchrig.environments.folders import folder_hash
 from torchrig.environments.options import recorded_options
 from torchrig.environments.secrets import public_variables
-from torchrig.environments.workers import Message
 from torchrig.errors import BuildError
+from torchrig.protocol import Description
 from torchrig.results.document import Environment
 
 
-def environment_record(built: Built, probe: Message, context: BuildContext) -> Environment:
+def environment_record(built: Built, probe: Description, context: BuildContext) -> Environment:
     spec, lock = built.spec, built.lock
     record: Environment = {
         "label": spec.label,

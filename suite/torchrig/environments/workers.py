@@ -1,6 +1,5 @@
 """The host's end of a worker: send it its code, then ask and listen."""
 
-import json
 import os
 import uuid
 from base64 import b64encode
@@ -16,8 +15,7 @@ from torchrig.bundled import PACKAGE
 from torchrig.environments.runtimes.interface import Process, Runtime
 from torchrig.environments.secrets import without_secrets
 from torchrig.errors import MeasureError
-
-Message = dict[str, Any]
+from torchrig.protocol import Append, Inquiry, Open, Reply, Request, Startup, decode, encode
 
 START_SECONDS = 600  # a first import of torch from a network disk
 _GRACE_SECONDS = 30  # past a child's own timeout, which the worker enforces
@@ -48,7 +46,8 @@ class WorkerLost(MeasureError):
 @cache
 def worker_code() -> dict[str, str]:
     folders = ("catalog", "worker", "workloads")
-    paths = [PACKAGE / "__init__.py", *(p for f in folders for p in (PACKAGE / f).rglob("*.py"))]
+    paths = [PACKAGE / "__init__.py", PACKAGE / "protocol.py"]
+    paths += [path for folder in folders for path in (PACKAGE / folder).rglob("*.py")]
     return {path.relative_to(PACKAGE.parent).as_posix(): path.read_text("utf-8") for path in paths}
 
 
@@ -78,27 +77,30 @@ class Worker:
             self._process = runtime.start(["-c", _BOOTSTRAP, _HOST], variables)
         except OSError as error:
             raise self._lost(f"did not start: {error}") from error
-        self.send(
-            {"code": worker_code(), "scratch": runtime.scratch, "padding": padding, "spawn": spawn}
+        self._write(
+            Startup(code=worker_code(), scratch=runtime.scratch, padding=padding, spawn=spawn)
         )
 
-    def send(self, request: Message) -> None:
+    def send(self, request: Request[Any]) -> None:
+        if isinstance(request, Open | Inquiry):
+            self._patience = request.timeout + _GRACE_SECONDS
+        self._write(request)
+
+    def _write(self, message: object) -> None:
         assert self._process is not None
-        if "timeout" in request:
-            self._patience = request["timeout"] + _GRACE_SECONDS
         try:
-            self._process.write(json.dumps(request).encode() + b"\n")
+            self._process.write(encode(message))
         except OSError as error:
             raise self._lost("has gone") from error
 
-    def receive(self) -> Message:
+    def receive(self) -> Any:
         assert self._process is not None
         while True:
             line, newline, rest = self._pending.partition(b"\n")
             if newline:
                 self._pending = rest
                 if line.startswith(b'{"'):  # not the banner of a wrapper script or a site hook
-                    reply = dict(json.loads(line))
+                    reply = decode(line)
                     texts = reply.keys() & {"reason", "traceback"}
                     return reply | {k: without_secrets(reply[k], self._variables) for k in texts}
                 continue
@@ -112,18 +114,17 @@ class Worker:
                 raise self._lost("has gone")
             self._pending += data
 
-    def ask(self, request: Message) -> Message:
+    def ask(self, request: Request[Reply]) -> Reply:
         self.send(request)
-        return self.receive()
+        reply: Reply = self.receive()
+        return reply
 
     def send_file(self, source: Path, destination: str) -> None:
         """Through the protocol, since a remote engine can't mount this machine's files."""
         try:
             with source.open("rb") as file:
                 for chunk in iter(partial(file.read, _CHUNK), b""):
-                    self.ask(
-                        {"op": "append", "path": destination, "data": b64encode(chunk).decode()}
-                    )
+                    self.ask(Append(destination, b64encode(chunk).decode()))
         except OSError as error:
             raise MeasureError(f"Can't read {source}: {error.strerror}.") from error
 
@@ -131,7 +132,7 @@ class Worker:
         """Ask it to exit. `null` is as good as the end of input, which TLS can't send alone."""
         if self._process:
             with suppress(OSError):
-                self._process.write(b"null\n")
+                self._process.write(encode(None))
 
     def end(self) -> str:
         self.release()

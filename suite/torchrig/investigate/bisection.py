@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from torchrig.errors import InputError
+from torchrig.metrics import registry
 from torchrig.results.document import TIME, Comparison
-from torchrig.results.memory import PEAKS
 
 METRICS = ("failure", TIME, "memory", "output")  # without --metric, the first that differs
 # Releases differ a little all the time. A step is at least this share of the whole log change.
@@ -59,7 +59,8 @@ def change_in(link: Link, metric: str) -> Change:
         return Change(None if "missing" in statuses else sign, time)
     if metric == "output":
         return Change(int(not time["outputs"]["agree"]) if time["outputs"] else None, time)
-    judged = [time] if metric == TIME else [each for each in link if each["metric"] in PEAKS]
+    names = [name for name, each in registry.METRICS.items() if metric in (name, each.gate)]
+    judged = [each for each in link if each["metric"] in names and each["status"] == "ok"]
     changes = [Change(_SIGNS.get(each["verdict"] or ""), each) for each in judged]
     # Of two peaks, one that changed speaks first, and then one that is undecided.
     return max(

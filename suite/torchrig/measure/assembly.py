@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 from torchrig import __version__
-from torchrig.environments.workers import Message
 from torchrig.hashing import fingerprint
 from torchrig.measure.agreement import compare_outputs, compare_with_eager
 from torchrig.measure.attribution import explain
@@ -14,21 +13,21 @@ from torchrig.measure.journal import Header
 from torchrig.measure.readings import cost_metrics, reading_metrics
 from torchrig.measure.run_state import CaseRecord, RunState
 from torchrig.measure.warnings import arm_warnings, pair_warnings, run_warnings
+from torchrig.metrics.registry import METRICS, sampled_metrics
 from torchrig.plan.planning import Arm, Plan
+from torchrig.protocol import Description
 from torchrig.results import document
-from torchrig.results.analysis import compare, compare_memory, describe_rule, time_metric
+from torchrig.results.analysis import compare, describe_rule, failed_comparison
 from torchrig.results.document import (
     FIRST_CALL,
     FORMAT,
     FORMAT_VERSION,
-    TIME,
     Comparison,
     Measurement,
     Result,
 )
-from torchrig.results.memory import peak_metrics
 
-Probes = Mapping[str, Message]
+Probes = Mapping[str, Description]
 
 # Along any other axis the arms are meant to compute different things.
 _SAME_WORK_AXES = ("layout", "mode", "record_function", "threads")
@@ -46,17 +45,15 @@ def assemble(
     probes: Probes,
 ) -> Result:
     plan = run_state.plan
-    cases, times, peaks = [], [], []
+    cases, times, others = [], [], []
     for record in run_state.cases.values():
         case = _case(record, plan, probes)
         cases.append(case)
-        measured = {each["arm"]: each for each in case["measurements"]}
         for arm in plan.arms:
             if arm.baseline:
-                time = _compare(record, case, arm, plan, probes)
-                sides = measured[arm.baseline], measured[arm.label]
+                time, *rest = _compare(record, case, arm, plan, probes)
                 times.append(time)
-                peaks += compare_memory(time, *sides, plan.rule)
+                others += rest
     hardware: dict[str, dict[str, Any]] = {}
     for probe in probes.values():
         hardware.setdefault(probe["host"], {}).update(probe["hardware"])
@@ -78,7 +75,7 @@ def assemble(
         ],
         "definitions": {fingerprint(case.definition): case.definition for case in plan.cases},
         "cases": cases,
-        "comparisons": times + peaks,
+        "comparisons": times + others,
     }
 
 
@@ -120,7 +117,7 @@ def _run(
 
 
 def _case(record: CaseRecord, plan: Plan, probes: Probes) -> document.Case:
-    warnings = [text for arm in record.arms.values() for text in arm_warnings(arm)]
+    warnings = [text for label, arm in record.arms.items() for text in arm_warnings(label, arm)]
     if record.turns == "round" and len(plan.arms) > 1:
         warnings.append("The arms could not be resident together, so they took turns by round.")
     case: document.Case = {
@@ -140,7 +137,7 @@ def _case(record: CaseRecord, plan: Plan, probes: Probes) -> document.Case:
     return cast(document.Case, {**case, **record.case.filled_captions})
 
 
-def _measurement(record: CaseRecord, arm: Arm, probe: Message) -> Measurement:
+def _measurement(record: CaseRecord, arm: Arm, probe: Description) -> Measurement:
     seen = record.arms[arm.label]
     measurement: Measurement = {
         "arm": arm.label,
@@ -165,13 +162,12 @@ def _measurement(record: CaseRecord, arm: Arm, probe: Message) -> Measurement:
         for key in ("allocator", "timing", "threads", "input_hash"):
             measurement[key] = seen.inspection[key]
         measurement["metrics"] = {
-            TIME: time_metric(seen.rounds),
+            **{name: figure for name, each in METRICS.items() if (figure := each.figure(seen))},
             FIRST_CALL: {
                 "unit": "ns",
                 "better": "lower",
                 "value": seen.inspection["first_call_ns"],
             },
-            **peak_metrics(seen.peaks),
             **cost_metrics(seen.inspection["costs"]),
             **reading_metrics(seen),
         }
@@ -182,14 +178,19 @@ def _measurement(record: CaseRecord, arm: Arm, probe: Message) -> Measurement:
 
 def _compare(
     record: CaseRecord, case: document.Case, arm: Arm, plan: Plan, probes: Probes
-) -> Comparison:
+) -> list[Comparison]:
     """Compare `arm` with its baseline, and add to the case's warnings what casts doubt on that."""
     base = next(each for each in plan.arms if each.label == arm.baseline)
     measured = {each["arm"]: each for each in case["measurements"]}
-    comparison = compare(case["id"], measured[base.label], measured[arm.label], plan.rule)
+    comparisons = compare(case["id"], measured[base.label], measured[arm.label], plan.rule)
+    comparison = comparisons[0]
     before, after = record.arms[base.label].inspection, record.arms[arm.label].inspection
     if comparison["status"] != "ok" or before is None or after is None:
-        return comparison
+        return comparisons
+    failures = record.arms[base.label].sample_failure, record.arms[arm.label].sample_failure
+    if any(failures):
+        # They are all read in one request, so the first stands for the rest.
+        comparisons.append(failed_comparison(comparison, sampled_metrics()[0].name, *failures))
     if explanation := explain(record.arms[base.label].profiles, record.arms[arm.label].profiles):
         comparison["explanation"] = explanation
     warnings = list(pair_warnings(record.arms[base.label], record.arms[arm.label]))
@@ -206,4 +207,4 @@ def _compare(
         else:
             comparison["outputs"] = outputs
     case["warnings"] += [text for text in warnings if text not in case["warnings"]]
-    return comparison
+    return comparisons

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from torchrig.measure.run_state import Profile
+from torchrig.protocol import Profiled
 from torchrig.results.document import Explanation, Operator, Part, ShapeUse
 from torchrig.stats.intervals import Sample
 
 _SHAPES_KEPT = 5
 
 _Key = tuple[str, str]  # an operator's name, and the shapes of its inputs
-Rounds = Sequence[Sequence[Profile]]
+Rounds = Sequence[Sequence[Profiled]]
 
 
 class _Side:
@@ -53,7 +53,7 @@ def explain(baseline: Rounds, candidate: Rounds) -> Explanation | None:
     }
 
 
-def _medians(passes: Sequence[Profile], column: int) -> dict[_Key, float]:
+def _medians(passes: Sequence[Profiled], column: int) -> dict[_Key, float]:
     tables = [Counter[_Key]() for _ in passes]
     for table, each in zip(tables, passes, strict=True):
         for row in each["operators"]:

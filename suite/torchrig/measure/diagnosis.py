@@ -11,8 +11,9 @@ from typing import Any
 
 from torchrig.environments.runtimes.docker.engine import connect
 from torchrig.errors import BuildError
+from torchrig.metrics.kinds import Stored
+from torchrig.metrics.step_time import STEP_TIME
 from torchrig.plan.planning import Settings
-from torchrig.results.analysis import observations
 from torchrig.results.document import Result
 from torchrig.stats.intervals import Sample
 from torchrig.stats.verdicts import Rule, plan_looks, smallest_change
@@ -45,7 +46,7 @@ class Noise:
 def noise_of(result: Result) -> Noise:
     """From a run that compared one environment with itself."""
     deviations = [
-        Sample.of(observations(*(each["rounds"] for each in case["measurements"]))).deviation
+        Sample.of(STEP_TIME.observations(*map(Stored.of, case["measurements"]))).deviation
         for case in result["cases"]
         if all(each["status"] == "ok" for each in case["measurements"])
     ]

@@ -3,11 +3,13 @@
 from torchrig.environments.context import BuildContext
 from torchrig.environments.hubs import fetch_model
 from torchrig.environments.weights import fetch_weights
+from torchrig.environments.workers import START_SECONDS
 from torchrig.errors import BuildError, unknown
 from torchrig.measure.pool import WorkerPool
 from torchrig.plan.inputs import torchvision_models
 from torchrig.plan.planning import Plan
 from torchrig.plan.suites import hub_repositories
+from torchrig.protocol import ListClassifiers
 
 
 def supply(pool: WorkerPool, plan: Plan, context: BuildContext) -> None:
@@ -16,7 +18,7 @@ def supply(pool: WorkerPool, plan: Plan, context: BuildContext) -> None:
         common |= {f"{folder}/{path.name}": path for path in fetch_model(repository, context)}
     wanted = torchvision_models(plan.cases)
     # Only an environment's own torchvision knows which models it has, and where their weights are.
-    replies = pool.inquire("classifiers") if wanted else {}
+    replies = pool.inquire(lambda _: ListClassifiers(START_SECONDS)) if wanted else {}
     for label in pool.environments:
         files = dict(common)
         for model, pretrained in wanted.items():

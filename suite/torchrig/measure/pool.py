@@ -2,16 +2,18 @@
 
 import os
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from random import Random
 from types import TracebackType
 
 from torchrig.environments.building import Built
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import no_device
-from torchrig.environments.workers import START_SECONDS, Message, Worker, WorkerLost, other_hosts
+from torchrig.environments.workers import START_SECONDS, Worker, WorkerLost, other_hosts
 from torchrig.errors import BuildError
+from torchrig.protocol import Description, Failure, Inquiry, Probe, Reply, Request
 
 Workers = dict[str, Worker]
 
@@ -28,7 +30,7 @@ class WorkerPool:
 
     def __init__(self, environments: Sequence[Built], seed: int, probing: bool = True) -> None:
         self.environments = {built.spec.label: built for built in environments}
-        self.probes: dict[str, Message] = {}
+        self.probes: dict[str, Description] = {}
         self._seed, self._probing = seed, probing
         self._by_round: dict[int, Workers] = {}
         self._runtimes = ExitStack()
@@ -51,21 +53,17 @@ class WorkerPool:
     def cores(self) -> int:
         return int(min(probe["hardware"]["physical_cores"] for probe in self.probes.values()))
 
-    def inquire(self, operation: str, **details: object) -> dict[str, Message]:
+    def inquire(
+        self, inquiry_for: Callable[[EnvironmentSpec], Inquiry[Reply]]
+    ) -> dict[str, Reply | Failure]:
         """Before the first round, ask a child in each environment one question."""
-        workers = self._by_round[0]
-        common = {"op": operation, "slot": operation, "timeout": START_SECONDS, **details}
-        replies: dict[str, Message] = {}
+        specs = [built.spec for built in self.environments.values()]
+        on_cpu = [spec for spec in specs if spec.target == "cpu"]
+        replies: dict[str, Reply | Failure] = {}
         # One at a time on a device, which may admit only one process.
-        on_cpu = [k for k, built in self.environments.items() if built.spec.target == "cpu"]
-        for labels in (on_cpu, *([label] for label in workers if label not in on_cpu)):
-            specs = [self.environments[label].spec for label in labels]
-            replies |= ask_all(
-                workers,
-                {r.label: {**common, "target": r.target, "options": r.options} for r in specs},
-            )
-            ask_all(workers, {label: {"op": "close", "slot": operation} for label in labels})
-        return {label: replies[label] for label in workers}
+        for group in (on_cpu, *([spec] for spec in specs if spec.target != "cpu")):
+            replies |= ask_all(self._by_round[0], {spec.label: inquiry_for(spec) for spec in group})
+        return {label: replies[label] for label in self.environments}
 
     def supply(self, label: str, files: Mapping[str, Path]) -> None:
         """Have files, by name, in an environment's `files_folder` from its next round on."""
@@ -154,10 +152,13 @@ class WorkerPool:
             raise BuildError(
                 f"{error}\nAn environment needs Python 3.8 or later, with torch."
             ) from error
-        self.probes = self.inquire("probe") if self._probing else {}
-        for label, probe in self.probes.items():
-            if probe["status"] != "ok":
-                raise no_device(self.environments[label].spec, probe["reason"])
+        if not self._probing:
+            return
+        replies = self.inquire(lambda spec: Probe(START_SECONDS, spec.target, dict(spec.options)))
+        for label, reply in replies.items():
+            if reply["status"] != "ok":
+                raise no_device(self.environments[label].spec, reply["reason"])
+            self.probes[label] = reply
 
     def _open_runtimes(self) -> None:
         for built in self.environments.values():
@@ -169,7 +170,7 @@ def files_folder(built: Built) -> str:
     return f"{built.runtime.scratch}/files"
 
 
-def ask_all(workers: Workers, requests: Mapping[str, Message]) -> dict[str, Message]:
+def ask_all(workers: Workers, requests: Mapping[str, Request[Reply]]) -> dict[str, Reply]:
     """Put a request to each of several workers, which then work at the same time."""
     for label, request in requests.items():
         workers[label].send(request)

@@ -4,41 +4,38 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Literal, NotRequired, TypedDict
 
+from torchrig.metrics.registry import METRICS, sampled_metrics
 from torchrig.plan.cases import Case
 from torchrig.plan.planning import ONE_ARM_ROUNDS, Arm, Plan
-from torchrig.results.analysis import observations
+from torchrig.protocol import Conditions, Failure, FirstCall, Profiled
 from torchrig.results.document import Round, RunRound, Status, step_times
-from torchrig.results.memory import is_slight, judge_peaks, peak_observations
-from torchrig.stats.verdicts import judge
 
 Turns = Literal["block", "round"]
 Reading = dict[str, Any]
 
 
-class Profile(TypedDict):
-    """One pass under the profiler. A row is a name, shapes, and a step's calls and nanoseconds."""
-
-    step_ns: float
-    operators: list[list[Any]]
-    trace: NotRequired[str]
+class Inspection(Conditions, FirstCall):
+    """What an arm's first round says of a case."""
 
 
 class Outcome(TypedDict):
     """One arm's part in one round of a case. `inspection` comes with its first round.
 
-    `readings` are what the device said after each block, by instance.
+    `readings` are what the device said after each block, by instance. `peaks` has a value of
+    each sampled metric, unless taking them ended in a `sample_failure`.
     """
 
     status: Status
     reason: NotRequired[str]
     traceback: NotRequired[str]
     round: NotRequired[Round]
-    inspection: NotRequired[dict[str, Any]]
+    inspection: NotRequired[Inspection]
     loaded: NotRequired[list[str]]
     readings: NotRequired[list[list[Reading]]]
     costs: NotRequired[dict[str, float]]
-    peaks: NotRequired[dict[str, int]]
-    profiles: NotRequired[list[Profile]]
+    peaks: NotRequired[dict[str, float]]
+    sample_failure: NotRequired[Failure]
+    profiles: NotRequired[list[Profiled]]
 
 
 class Entry(TypedDict):
@@ -54,13 +51,14 @@ class Entry(TypedDict):
 @dataclass
 class ArmRecord:
     rounds: list[Round] = field(default_factory=list)
-    inspection: dict[str, Any] | None = None
+    inspection: Inspection | None = None
     failure: Outcome | None = None
     settled: bool = False
     loaded: set[str] = field(default_factory=set)
     readings: list[list[Reading]] = field(default_factory=list)
-    peaks: dict[str, list[int]] = field(default_factory=dict)
-    profiles: list[list[Profile]] = field(default_factory=list)
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    sample_failure: Failure | None = None
+    profiles: list[list[Profiled]] = field(default_factory=list)
 
     @property
     def step_ns(self) -> float | None:
@@ -69,13 +67,13 @@ class ArmRecord:
 
 @dataclass
 class CaseRecord:
-    """`weighing` says whether its next round should read the peaks of memory."""
+    """`sampling` says whether its next round should read the sampled metrics."""
 
     case: Case
     arms: dict[str, ArmRecord]
     done: int = 0
     turns: Turns = "block"
-    weighing: bool = True
+    sampling: bool = True
 
 
 class RunState:
@@ -99,24 +97,29 @@ class RunState:
                 arm.rounds.append(outcome["round"])
                 arm.readings += outcome.get("readings", ())
                 arm.profiles += [outcome["profiles"]] if "profiles" in outcome else []
-                for name, peak in outcome.get("peaks", {}).items():
-                    arm.peaks.setdefault(name, []).append(peak)
+                for name, value in outcome.get("peaks", {}).items():
+                    arm.samples.setdefault(name, []).append(value)
+                if "sample_failure" in outcome:
+                    arm.sample_failure, arm.samples = outcome["sample_failure"], {}
             else:
                 arm.failure = outcome
-        record.weighing &= not all(is_slight(arm.peaks) for arm in record.arms.values())
+        record.sampling &= not all(
+            metric.is_slight(arm) for metric in sampled_metrics() for arm in record.arms.values()
+        )
         if any(look.rounds == record.done for look in self.plan.rule.looks):
             self._look(record)
 
     def _look(self, record: CaseRecord) -> None:
-        rule, record.weighing = self.plan.rule, False
+        record.sampling = False
         for label, baseline in self._open_pairs(record):
-            before, after = record.arms[baseline], record.arms[label]
-            peaks = peak_observations(before.peaks, after.peaks).values()
-            weighed = all(judge_peaks(seen, rule).settled for seen in peaks)
-            after.settled = (
-                weighed and judge(observations(before.rounds, after.rounds), rule).settled
-            )
-            record.weighing |= not weighed
+            unsettled = [
+                metric
+                for metric in METRICS.values()
+                if (seen := metric.observations(record.arms[baseline], record.arms[label]))
+                and not metric.judge(seen, self.plan.rule).settled
+            ]
+            record.arms[label].settled = not unsettled
+            record.sampling |= any(metric in unsettled for metric in sampled_metrics())
 
     def open_arms(self, record: CaseRecord) -> list[Arm]:
         """The arms that the case's next round needs."""

@@ -7,10 +7,12 @@ from random import Random
 from typing import Protocol
 
 from torchrig.environments.workers import WorkerLost
+from torchrig.measure.drivers.steps import measure_case
+from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.journal import Journal
 from torchrig.measure.pool import WorkerPool, Workers, ask_all
 from torchrig.measure.run_state import CaseRecord, Entry, RunState
-from torchrig.measure.turns import RoundContext, measure_case
+from torchrig.protocol import Preload, Usage
 from torchrig.results.document import RunRound, State
 
 RETRIES = 2  # of one round, after an interpreter or a container has gone
@@ -98,16 +100,14 @@ class Scheduler:
         for record in records:
             for arm in self._plan.arms:
                 needed[arm.environment] |= record.arms[arm.label].loaded - loaded[arm.environment]
-        ask_all(
-            workers, {k: {"op": "preload", "modules": sorted(v)} for k, v in needed.items() if v}
-        )
+        ask_all(workers, {k: Preload(sorted(v)) for k, v in needed.items() if v})
         for label, modules in needed.items():
             loaded[label] |= modules
 
 
 def _others_cpu_seconds(workers: Workers) -> float | None:
     """A counter of the machine's CPU time less ours. Only its differences mean anything."""
-    usage = list(ask_all(workers, {label: {"op": "usage"} for label in workers}).values())
-    if usage[0]["machine"] is None:
+    usage = list(ask_all(workers, {label: Usage() for label in workers}).values())
+    if (machine := usage[0]["machine"]) is None:
         return None
-    return float(usage[0]["machine"] - sum(each["own"] for each in usage) - time.process_time())
+    return machine - sum(each["own"] for each in usage) - time.process_time()

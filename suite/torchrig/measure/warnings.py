@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, median
 
-from torchrig.environments.workers import Message
 from torchrig.measure.run_state import ArmRecord
+from torchrig.protocol import Description
 from torchrig.results.document import RunRound, step_times
 
 _SKEW = 1.25  # mean over median
@@ -13,9 +13,11 @@ _FAULT_SHARE = 0.02  # of a step's time; less can't move a verdict
 _BUSY_SHARE = 0.25  # of the cores
 
 
-def arm_warnings(arm: ArmRecord) -> Iterator[str]:
+def arm_warnings(label: str, arm: ArmRecord) -> Iterator[str]:
     if arm.inspection is None or arm.failure:
         return
+    if failure := arm.sample_failure:
+        yield f"Its memory was not measured in {label}, but its time stands: {failure['reason']}"
     if any(each["nan"] or each["+inf"] or each["-inf"] for each in arm.inspection["outputs"]):
         yield "The output holds NaN or infinity, which can be faster or slower than real values."
     if arm.inspection["drifts"]:
@@ -55,7 +57,7 @@ def pair_warnings(baseline: ArmRecord, candidate: ArmRecord) -> Iterator[str]:
 
 
 def run_warnings(
-    probes: Mapping[str, Message], rounds: Sequence[RunRound], most_threads: int
+    probes: Mapping[str, Description], rounds: Sequence[RunRound], most_threads: int
 ) -> Iterator[str]:
     for label, probe in probes.items():
         yield from (f"{label}: {text}" for text in probe["warnings"])

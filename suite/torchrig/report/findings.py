@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Final
 
+from torchrig.metrics.registry import METRICS
 from torchrig.report.figures import number, ratio, value_of
 from torchrig.report.rates import rates
 from torchrig.report.text import counted
@@ -19,7 +20,6 @@ from torchrig.results.document import (
     Metric,
     Result,
 )
-from torchrig.results.memory import DEVICE, FLOORS, HOST, PEAKS
 
 CHANGES: Final = ("slower", "larger", "faster", "smaller")
 MISMATCHED: Final = "mismatched"
@@ -64,7 +64,7 @@ class Finding:
     comparison: Comparison | None
     problems: tuple[Problem, ...]
     rates: dict[str, float] | None = None  # of `arm`, for a time
-    memory: "Finding | None" = None  # beside a time: the device's peak, or else the host's
+    beside: dict[str, "Finding"] = field(default_factory=dict)  # a time's other columns, by title
     against_eager: Agreement | None = None  # of `arm`, for a time
 
     @property
@@ -133,18 +133,27 @@ class Finding:
         return "the estimate sits on the margin"
 
     @property
-    def floored(self) -> bool:
-        """Whether both peaks are too small for their ratio to mean anything."""
-        sides = self.before, self.after
-        return self.metric == HOST and all(each and each["value"] < FLOORS[HOST] for each in sides)
+    def column(self) -> str | None:
+        """The title under which its metric is shown beside a time, if it is."""
+        return METRICS[self.metric].column if self.metric in METRICS else None
+
+    @property
+    def negligible(self) -> str | None:
+        """Words for two figures that are too small for their ratio to mean anything."""
+        metric = METRICS.get(self.metric)
+        return (
+            metric.negligible(self.before, self.after)
+            if metric and self.before and self.after
+            else None
+        )
 
     @property
     def brief(self) -> str:
         """For a column of another finding's row: the value, or the ratio with its mark."""
         if self.comparison is None:
             return value_of(self.after)
-        if self.floored:
-            return f"< {FLOORS[HOST] >> 20} MiB"
+        if self.negligible:
+            return self.negligible
         return "" if self.ratio is None else f"{MARKS[self.outcome]} {ratio(self.ratio)}"
 
     def describe(self, problem: Problem) -> str:
@@ -172,7 +181,7 @@ def agreement(outputs: Agreement) -> str:
 def find(result: Result, every_metric: bool = False) -> list[Finding]:
     """Every comparison, then what was measured and is in none of them.
 
-    First calls, memory that did not change, and the other figures of a case that could not be
+    First calls, a column that did not change, and the other figures of a case that could not be
     compared, are detail: they are findings of their own only with `every_metric`.
     """
     measured = {(c["id"], m["arm"]): m for c in result["cases"] for m in c["measurements"]}
@@ -190,7 +199,11 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
     for side, measurement in measured.items():
         if side not in explained or (every_metric and measurement["status"] == "ok"):
             findings += _alone(side[0], measurement, compared.get(side, set()), every_metric)
-    peaks = {(*_pair(each), each.metric): each for each in findings if each.metric in PEAKS}
+    beside: dict[tuple[str, str | None, str], dict[str, Finding]] = {}
+    for name, metric in METRICS.items():
+        for each in findings:
+            if metric.column and each.metric == name:
+                beside.setdefault(_pair(each), {})[metric.column] = each
     timed = {_pair(each) for each in findings if each.metric == TIME}
 
     def completed(time: Finding) -> Finding:
@@ -198,14 +211,15 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
         return replace(
             time,
             rates=rates(case, measurement) if "work" in case else None,
-            memory=peaks.get((*_pair(time), DEVICE)) or peaks.get((*_pair(time), HOST)),
+            beside=beside.get(_pair(time), {}),
             against_eager=measurement.get("against_eager"),
         )
 
     def is_detail(each: Finding) -> bool:
         return (
-            each.metric in PEAKS
+            each.column is not None
             and each.outcome not in CHANGES
+            and not (each.problems and each.comparison and each.comparison["paired"])
             and (_pair(each) in timed or (each.case, each.arm) in compared)
         )
 

@@ -98,8 +98,11 @@ def _table(outcome: str, kind: Kind, findings: list[Finding], limit: int) -> Tab
         }
         if outcome == "same":
             del columns["before"]  # it says nothing new, and the longest table's ids need the room
-    if any(memory := [each.memory.brief if each.memory else "" for each in shown]):
-        columns["memory"] = memory
+    for title in dict.fromkeys(title for each in shown for title in each.beside):
+        if any(
+            briefs := [each.beside[title].brief if title in each.beside else "" for each in shown]
+        ):
+            columns[title] = briefs
     rows = [
         Row(visible(each.case), tuple(cells), visible(each.remark))
         for each, *cells in zip(shown, *columns.values(), strict=True)

@@ -84,7 +84,7 @@ def _finding(finding: Finding, case: int, group: int) -> dict[str, Any]:
             "ratioText": ratio(finding.ratio, DECIMALS),
             "interval": interval if finding.comparison else interval_of(finding.after),
             "rounds": finding.comparison and (finding.comparison["rounds"] or None),
-            "memory": finding.memory and _memory(finding.memory),
+            "beside": {title: _column(each) for title, each in finding.beside.items()} or None,
             "remark": remark(finding),
             "agree": outputs and outputs["agree"],
             "outputs": outputs and visible(agreement(outputs)),
@@ -92,11 +92,11 @@ def _finding(finding: Finding, case: int, group: int) -> dict[str, Any]:
     )
 
 
-def _memory(peak: Finding) -> tuple[float | None, str, str]:
+def _column(finding: Finding) -> tuple[float | None, str, str]:
     """What it sorts by, what it shows, and that in words."""
-    key = peak.ratio if peak.comparison else peak.after["value"] if peak.after else None
-    change = " to ".join(filter(None, map(value_of, (peak.before, peak.after))))
-    return key, peak.brief, f"{Kind.of(peak).name}: {peak.outcome}, {change}"
+    key = finding.ratio if finding.comparison else finding.after["value"] if finding.after else None
+    change = " to ".join(filter(None, map(value_of, (finding.before, finding.after))))
+    return key, finding.brief, f"{Kind.of(finding).name}: {finding.outcome}, {change}"
 
 
 def _fault(status: str) -> str | None:

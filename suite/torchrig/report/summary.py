@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
 
+from torchrig.metrics.registry import METRICS
 from torchrig.report.figures import ratio
 from torchrig.report.findings import MARKS, MISMATCHED, Finding
 from torchrig.report.text import counted
 from torchrig.results.document import COMPILE, TIME
-from torchrig.results.memory import PEAKS
 from torchrig.results.text import visible
 
 
@@ -29,9 +29,10 @@ class Kind(NamedTuple):
 
     @property
     def name(self) -> str:
-        if (self.metric, self.unit, self.better) == (TIME, "ns", "lower"):
-            return TIME
-        if self.metric in PEAKS and (self.unit, self.better) == ("bytes", "lower"):
+        if self.metric in METRICS and (self.unit, self.better) == (
+            METRICS[self.metric].unit,
+            "lower",
+        ):
             return self.metric.replace("_", " ")
         traits = filter(None, [self.unit, self.better and f"{self.better} is better"])
         return visible(f"{self.metric} ({', '.join(traits)})".removesuffix(" ()"))
@@ -90,9 +91,9 @@ def summarise(findings: Sequence[Finding]) -> list[Group]:
     ratios: dict[tuple[str | None, Kind], dict[str, dict[str, float]]] = defaultdict(dict)
     for each in findings:
         pairs[each.baseline, each.arm].append(each)
-        # A peak is a finding of its own only if it changed, so its mean comes from the times'.
-        for part in () if each.metric in PEAKS else (each, each.memory):
-            if part and part.ratio and not part.floored:  # zero has no logarithm
+        # A column is a finding of its own only if it changed, so its mean comes from the times'.
+        for part in () if each.column else (each, *each.beside.values()):
+            if part.ratio and not part.negligible:  # zero has no logarithm
                 ratios[part.baseline, Kind.of(part)].setdefault(part.arm, {})[part.case] = (
                     part.ratio
                 )

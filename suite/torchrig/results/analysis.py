@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from statistics import median
 
 from torchrig.errors import InputError
+from torchrig.metrics.kinds import RatioMetric, Stored
+from torchrig.metrics.registry import METRICS
+from torchrig.protocol import Failure
 from torchrig.results.document import (
     TIME,
     Analysis,
     Comparison,
     Measurement,
-    Metric,
     Result,
-    Round,
-    Verdict,
-    step_times,
 )
-from torchrig.results.memory import floor_note, judge_peaks, peak_observations, peaks_of
 from torchrig.stats.intervals import exponentiated
 from torchrig.stats.verdicts import (
     ALPHA,
@@ -25,12 +22,8 @@ from torchrig.stats.verdicts import (
     Judgement,
     Look,
     Rule,
-    judge,
-    observation,
     rounds_needed,
 )
-
-_OF_MEMORY: dict[Verdict, Verdict] = {"slower": "larger", "faster": "smaller"}
 
 
 def describe_rule(rule: Rule) -> Analysis:
@@ -46,25 +39,6 @@ def describe_rule(rule: Rule) -> Analysis:
 def recorded_rule(analysis: Analysis) -> Rule:
     looks = tuple(Look(**look) for look in analysis["looks"])
     return Rule(analysis["margin"], analysis["comparisons"], looks)
-
-
-def observations(baseline: Sequence[Round], candidate: Sequence[Round]) -> list[float]:
-    """A log ratio for each round that both arms took part in."""
-    by_number = {round_["round"]: round_ for round_ in baseline}
-    return [
-        observation(step_times(by_number[round_["round"]]), step_times(round_))
-        for round_ in candidate
-        if round_["round"] in by_number
-    ]
-
-
-def time_metric(rounds: Sequence[Round]) -> Metric:
-    """The geometric mean, over rounds, of the median step time."""
-    value, low, high = exponentiated([math.log(median(step_times(each))) for each in rounds])
-    metric: Metric = {"unit": "ns", "better": "lower", "value": value}
-    if low is not None and high is not None:
-        metric["low"], metric["high"] = low, high
-    return metric
 
 
 def blank_comparison(case: str, baseline: Measurement, candidate: Measurement) -> Comparison:
@@ -91,37 +65,50 @@ def blank_comparison(case: str, baseline: Measurement, candidate: Measurement) -
     }
 
 
-def compare(case: str, baseline: Measurement, candidate: Measurement, rule: Rule) -> Comparison:
-    """Compare the times of two arms of one run."""
-    comparison = blank_comparison(case, baseline, candidate)
-    if comparison["status"] != "ok":
-        return comparison
-    seen = observations(baseline["rounds"], candidate["rounds"])
-    return _judged(comparison, seen, judge(seen, rule), rule)
+def failed_comparison(
+    time: Comparison, metric: str, baseline: Failure | None, candidate: Failure | None
+) -> Comparison:
+    """That of a metric which could not be read, in arms whose `time` stands."""
+    sides: list[Measurement] = []
+    for arm, failure in (time["baseline"], baseline), (time["candidate"], candidate):
+        sides.append({"arm": arm, "status": "ok", "rounds": [], "metrics": {}})
+        if failure:
+            sides[-1]["status"] = failure["status"]
+            sides[-1]["reason"] = f"while reading {metric}: {failure['reason']}"
+    return {**blank_comparison(time["case"], *sides), "metric": metric}
 
 
-def compare_memory(
-    time: Comparison, baseline: Measurement, candidate: Measurement, rule: Rule
+def compare(
+    case: str, baseline: Measurement, candidate: Measurement, rule: Rule
 ) -> list[Comparison]:
-    """One for each peak that both arms have. `time` is the comparison of their times."""
-    if time["status"] != "ok" or not time["paired"]:
-        return []
-    comparisons = []
-    for name, seen in peak_observations(peaks_of(baseline), peaks_of(candidate)).items():
-        early = time["rounds"] < FIRST_LOOK
-        judgement = Judgement("undecided") if early else judge_peaks(seen, rule)
-        each = _judged(blank_comparison(time["case"], baseline, candidate), seen, judgement, rule)
-        verdict = _OF_MEMORY.get(judgement.verdict, judgement.verdict)
-        each["metric"], each["verdict"] = name, verdict
-        each["reason"] = floor_note(name, baseline, candidate)
-        comparisons.append(each)
+    """Two arms of one run: their times, and then every other metric that both have."""
+    blank = blank_comparison(case, baseline, candidate)
+    if blank["status"] != "ok":
+        return [blank]
+    comparisons: list[Comparison] = []
+    for name, metric in METRICS.items():
+        seen = metric.observations(Stored.of(baseline), Stored.of(candidate))
+        if seen is None:
+            continue
+        # A metric may need few samples, but none gets a verdict in a run that is too short.
+        early = comparisons and comparisons[0]["rounds"] < FIRST_LOOK
+        judgement = Judgement("undecided") if early else metric.judge(seen, rule)
+        comparisons.append(_judged(blank.copy(), metric, seen, judgement, rule))
+        if name in baseline["metrics"] and name in candidate["metrics"]:
+            figures = baseline["metrics"][name], candidate["metrics"][name]
+            comparisons[-1]["reason"] = metric.remark(*figures)
     return comparisons
 
 
 def _judged(
-    comparison: Comparison, seen: Sequence[float], judgement: Judgement, rule: Rule
+    comparison: Comparison,
+    metric: RatioMetric,
+    seen: Sequence[float],
+    judgement: Judgement,
+    rule: Rule,
 ) -> Comparison:
-    comparison["rounds"], comparison["verdict"] = len(seen), judgement.verdict
+    comparison["metric"], comparison["rounds"] = metric.name, len(seen)
+    comparison["verdict"] = metric.verdict(judgement)
     if seen:
         comparison["ratio"], comparison["low"], comparison["high"] = exponentiated(seen)
     if judgement.change and judgement.equivalence:
@@ -154,8 +141,7 @@ def reanalyse(result: Result, margin: float) -> Result:
         if not (old["paired"] and rule) or old["status"] != "ok":
             return old
         sides = measured[case, old["baseline"]], measured[case, old["candidate"]]
-        time = compare(case, *sides, rule)
-        anew = {each["metric"]: each for each in (time, *compare_memory(time, *sides, rule))}
+        anew = {each["metric"]: each for each in compare(case, *sides, rule)}
         return {**old, **anew.get(old["metric"], old), "outputs": old["outputs"]}
 
     return {**result, "runs": runs, "comparisons": [again(c) for c in result["comparisons"]]}

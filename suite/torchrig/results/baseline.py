@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from torchrig.errors import InputError
-from torchrig.results.analysis import compare, compare_memory, recorded_rule
+from torchrig.results.analysis import compare, recorded_rule
 from torchrig.results.consistency import uneven_round
 from torchrig.results.document import TIME, Agreement, Comparison, Result, Run
 from torchrig.results.merging import compared
@@ -48,12 +48,12 @@ def _paired_with(part: Result, label: str) -> Result:
         for other in moved:
             sides = measurement_in(case, label), measurement_in(case, other)
             if rule and uneven_round(*sides) is None:
-                new = compare(case["id"], *sides, rule)
+                new, *others = compare(case["id"], *sides, rule)
             else:
-                new = unpaired_comparison(case["id"], *sides, TIME)
+                new, others = unpaired_comparison(case["id"], *sides, TIME), []
             if new["status"] == "ok":
                 new["outputs"] = _agreement(outputs, case["id"], label, other, labels)
-            comparisons += [new, *(compare_memory(new, *sides, rule) if rule else ())]
+            comparisons += [new, *others]
     return {
         **part,
         "runs": runs,

@@ -1,13 +1,16 @@
-"""`--fail-on`: which findings turn a result into exit code 1."""
+"""`--fail-on`: what turns a result into exit code 1."""
 
 from collections.abc import Collection, Iterator
 
 from torchrig.errors import InputError
+from torchrig.metrics.registry import METRICS
 from torchrig.results.document import TIME, Comparison, Result
-from torchrig.results.memory import PEAKS
 from torchrig.stats.verdicts import FIRST_LOOK
 
-GATES = ("slower", "memory", "mismatch", "undecided", "failed")
+
+def gate_names() -> tuple[str, ...]:
+    own = dict.fromkeys(metric.gate for metric in METRICS.values())
+    return (*own, "mismatch", "undecided", "failed")
 
 
 def require_comparison(gates: Collection[str], arms: int) -> None:
@@ -20,11 +23,11 @@ def require_comparison(gates: Collection[str], arms: int) -> None:
 
 
 def tripped(result: Result, gates: Collection[str]) -> list[str]:
-    """One line for each finding that trips a gate. A gate can't pass by measuring nothing."""
+    """One line for each thing that trips a gate. A gate can't pass by measuring nothing."""
     if not gates:
         return []
     require_comparison(gates, len(result["arms"]))
-    findings = [
+    lines = [
         f"{comparison['case']} ({comparison['candidate']}): {cause}"
         for comparison in result["comparisons"]
         for cause in _causes(comparison, gates)
@@ -33,7 +36,7 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
     # One that failed after some rounds may have taken a verdict with it.
     strict = "failed" in gates or "undecided" in gates
     judged = {(each["case"], each["candidate"]) for each in result["comparisons"]}
-    findings += [
+    lines += [
         f"{case['id']} ({each['arm']}): {each['status']}"
         for case in result["cases"]
         for each in case["measurements"]
@@ -41,7 +44,7 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
         and (case["id"], each["arm"]) not in judged
         and (strict or each["rounds"])
     ]
-    findings += [
+    lines += [
         f"{case['id']} ({each['arm']}): mismatch with eager"
         for case in result["cases"]
         for each in case["measurements"]
@@ -50,7 +53,7 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
         and "against_eager" in each
         and not each["against_eager"]["agree"]
     ]
-    return findings + list(_nothing_shown(result, gates))
+    return lines + list(_nothing_shown(result, gates))
 
 
 def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
@@ -65,12 +68,21 @@ def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
         return
     if "mismatch" in gates and not any(each["outputs"] for each in result["comparisons"]):
         yield "no outputs could be compared"
-    if "memory" in gates:
-        weighed = {_pair(each) for each in result["comparisons"] if each["metric"] in PEAKS}
-        for each in result["comparisons"]:
-            timed = each["metric"] == TIME and each["paired"] and each["status"] == "ok"
-            if timed and _pair(each) not in weighed:
-                yield f"{each['case']} ({each['candidate']}): its memory was not measured"
+    timed = [
+        each
+        for each in result["comparisons"]
+        if each["metric"] == TIME and each["paired"] and each["status"] == "ok"
+    ]
+    for gate in sorted({metric.gate for metric in METRICS.values()}.intersection(gates)):
+        names = {name for name, metric in METRICS.items() if metric.gate == gate}
+        seen = {
+            _pair(each)
+            for each in result["comparisons"]
+            if each["metric"] in names and each["status"] == "ok"
+        }
+        for each in timed:
+            if _pair(each) not in seen:
+                yield f"{each['case']} ({each['candidate']}): its {gate} was not measured"
 
 
 def _pair(comparison: Comparison) -> tuple[str, str, str]:
@@ -86,10 +98,10 @@ def _causes(comparison: Comparison, gates: Collection[str]) -> Iterator[str]:
     elif baseline == candidate == "ok":
         if not comparison["paired"]:
             yield "unpaired"
-        elif comparison["metric"] in PEAKS:
-            tripping = ("larger", "undecided") if "undecided" in gates else ("larger",)
-            if "memory" in gates and comparison["verdict"] in tripping:
-                yield f"{comparison['metric']} {comparison['verdict']}"
+        elif comparison["metric"] != TIME and (metric := METRICS.get(comparison["metric"])):
+            tripping = (metric.worse, "undecided") if "undecided" in gates else (metric.worse,)
+            if metric.gate in gates and comparison["verdict"] in tripping:
+                yield f"{metric.name} {comparison['verdict']}"
         elif comparison["rounds"] < FIRST_LOOK:
             yield f"only {comparison['rounds']} of the {FIRST_LOOK} rounds that a verdict needs"
         elif comparison["verdict"] in gates:

@@ -9,9 +9,11 @@ import sys
 import time
 import traceback
 from contextlib import suppress
-from typing import IO
+from typing import IO, Any
 
-from torchrig.worker import machine, wire
+from torchrig import protocol
+from torchrig.protocol import Failure, FailureStatus, Request
+from torchrig.worker import machine
 
 _OUTPUT_KEPT = 4000  # bytes from the end of what a child printed, shown if it dies
 # A dead child's pipe stays open while its own children live, so look at it now and then.
@@ -19,7 +21,7 @@ _POLL_SECONDS = 0.5
 _JOB_ENDING_SECONDS = 1
 _SPAWNED = (
     "import sys; sys.path[0] = sys.argv[1]; import torchrig.worker.machine;"
-    "from torchrig.worker.session import serve; serve(*map(int, sys.argv[2:]))"
+    "from torchrig.worker.serving import serve; serve(*map(int, sys.argv[2:]))"
 )
 
 
@@ -41,12 +43,12 @@ class Child:
             os.close(descriptor)
         self._requests, self._replies = os.fdopen(to_child, "wb"), os.fdopen(from_child, "rb")
 
-    def ask(self, request: wire.Message) -> wire.Message:
+    def ask(self, request: Request[Any]) -> object:
         """The child runs only during this call: an idle OpenMP pool would spin."""
         started = time.monotonic()
         self._signal(signal.SIGCONT)
         with suppress(BrokenPipeError):
-            wire.send(self._requests, request)
+            protocol.send(self._requests, request)
         reply = self._await(started + self._timeout - self._spent)
         self._spent += time.monotonic() - started
         if self._exit is None:
@@ -65,20 +67,20 @@ class Child:
         self._replies.close()
         os.close(self._output)
 
-    def _await(self, deadline: float) -> wire.Message:
+    def _await(self, deadline: float) -> object:
         watched = [self._replies.fileno(), self._output, self._host.fileno()]
         while self._exit is None:
             left = deadline - time.monotonic()
             if left <= 0:
                 self._kill()
-                return {"status": "timeout", "reason": f"no end after {self._timeout:g} s"}
+                return Failure(status="timeout", reason=f"no end after {self._timeout:g} s")
             ready = select.select(watched, [], [], min(left, _POLL_SECONDS))[0]
             if self._host.fileno() in ready:  # the host never sends ahead, so this is its end
                 raise HostGone
             if self._output in ready and not self._read_output():
                 watched.remove(self._output)
             if self._replies.fileno() in ready:
-                return wire.receive(self._replies) or self._exit_reply()
+                return protocol.receive(self._replies) or self._exit_reply()
             self._wait(os.WNOHANG)
         return self._exit_reply()
 
@@ -87,11 +89,12 @@ class Child:
         self._printed = (self._printed + chunk)[-_OUTPUT_KEPT:]
         return bool(chunk)
 
-    def _exit_reply(self) -> wire.Message:
+    def _exit_reply(self) -> Failure:
         self._kill()
         assert self._exit is not None
         if select.select([self._output], [], [], 0)[0]:
             self._read_output()
+        status: FailureStatus
         status, reason = "crashed", f"exited with code {os.WEXITSTATUS(self._exit)}"
         if os.WIFSIGNALED(self._exit):
             number = os.WTERMSIG(self._exit)
@@ -144,7 +147,7 @@ def _start(requests: int, replies: int, output: int, spawn: bool) -> int:
         os.setpgid(pid, pid)
         return pid
     try:
-        from torchrig.worker.session import serve
+        from torchrig.worker.serving import serve
 
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         os.dup2(output, 1)

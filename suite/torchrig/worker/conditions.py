@@ -1,12 +1,14 @@
-"""What a child holds still: its allocator, threads, cores, observers and compile cache."""
+"""What a child holds still: its allocator, seeds, threads, cores, observers and compile cache."""
 
 from __future__ import annotations
 
 import ctypes
 import os
+import random
 import signal
 import sys
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 import torch
@@ -19,6 +21,17 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _PR_SET_PDEATHSIG = 1
 _GRAIN = 1 << 15  # elements that torch gives each thread, at the least
 _CORES, _PHYSICAL = machine.cores()
+
+if "numpy" in sys.modules:
+    import_module("numpy.random")  # loaded on first use, which would be too late to seed it
+
+
+def seed() -> None:
+    """The same in every run, so that results from different runs saw the same data."""
+    torch.manual_seed(0)
+    random.seed(0)
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed(0)
 
 
 def become_expendable() -> None:

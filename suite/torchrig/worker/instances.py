@@ -13,15 +13,34 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from torchrig.worker import wire
+from torchrig import protocol
+from torchrig.protocol import (
+    DONE,
+    Block,
+    Build,
+    Done,
+    Failure,
+    Open,
+    Opened,
+    Profile,
+    Profiled,
+    Release,
+    Reply,
+    Sample,
+    Sampled,
+    Timed,
+    ToChild,
+)
 from torchrig.worker.devices import DEVICES
+from torchrig.worker.failures import Failed
+from torchrig.workloads.interface import Unsupported
 
 _SCRIPT = """\
 import socket, sys
 sys.path[0] = {root!r}
-from torchrig.worker.session import serve
+from torchrig.worker.serving import serve
 link = socket.socket(socket.AF_UNIX)
 link.connect({address!r})
 serve(link.dup().detach(), link.detach(), instance=True)
@@ -35,88 +54,86 @@ class InstanceGroup:
     def __init__(self) -> None:
         self._links: list[IO[bytes]] = []
 
-    def open(self, request: wire.Message) -> wire.Message:
-        if not self._launch(request):
-            return self._lost("the launcher ended before every instance had started")
+    def open(self, request: Open) -> Opened:
+        self._launch(request.build)
         replies = self._ask(request)
-        if failure := _first_failure(replies):
-            return failure
-        ranks = {link: reply["rank"] for link, reply in zip(self._links, replies)}
+        ranks = {link: reply["conditions"]["rank"] for link, reply in zip(self._links, replies)}
         self._links.sort(key=ranks.__getitem__)
-        whole, count = min(replies, key=lambda reply: reply["rank"]), len(replies)
-        if request["inspect"]:
-            whole["first_call_ns"] = max(reply["first_call_ns"] for reply in replies)
-            whole["costs"] = {
-                name: max(reply["costs"].get(name, 0) for reply in replies)
-                for name in whole["costs"]
-            }
-        return {
-            **whole,
-            "step_ns": max(reply["step_ns"] for reply in replies) / count,
-            "repeats": whole["repeats"] * count,
-            "loaded": [],  # these are not forks, so they gain nothing from the parent's imports
-        }
+        whole = min(replies, key=lambda reply: reply["conditions"]["rank"])
+        conditions, count = whole["conditions"], len(replies)
+        conditions["step_ns"] = max(reply["conditions"]["step_ns"] for reply in replies) / count
+        conditions["repeats"] *= count
+        conditions["loaded"] = []  # these are not forks, so the parent's imports don't help them
+        if first := whole["first_call"]:
+            firsts = [reply["first_call"] for reply in replies if reply["first_call"]]
+            first["first_call_ns"] = max(each["first_call_ns"] for each in firsts)
+            first["costs"] = _greatest([each["costs"] for each in firsts])
+        return whole
 
-    def block(self, request: wire.Message) -> wire.Message:
+    def block(self, request: Block) -> Timed:
         replies = self._ask(request)
-        return _first_failure(replies) or {
+        return {
+            "status": "ok",
             "ns": max(reply["ns"] for reply in replies),
             "page_faults": sum(reply["page_faults"] for reply in replies),
             "readings": [each for reply in replies for each in reply["readings"]],
         }
 
-    def weigh(self, request: wire.Message) -> wire.Message:
-        replies = self._ask(request)
-        return _first_failure(replies) or {
-            "peaks": {
-                name: max(reply["peaks"][name] for reply in replies) for name in replies[0]["peaks"]
-            }
-        }
+    def sample(self, request: Sample) -> Sampled:
+        values = _greatest([reply["values"] for reply in self._ask(request)])
+        return {"status": "ok", "values": values}
 
-    def release(self, request: wire.Message) -> wire.Message:
-        self._ask(request)
+    def profile(self, _request: Profile) -> Profiled:
+        raise Unsupported("several instances can't be profiled")
+
+    def release(self, request: Release) -> Done:
+        with suppress(Failed):
+            self._ask(request)
         for link in self._links:
             with suppress(OSError):
                 link.close()
         with suppress(subprocess.TimeoutExpired):
             self._launcher.wait(_EXIT_SECONDS)
-        return {}
+        return DONE
 
-    def _launch(self, request: wire.Message) -> bool:
-        folder = Path(tempfile.mkdtemp(dir=request["scratch"]))
+    def _launch(self, build: Build) -> None:
+        folder = Path(tempfile.mkdtemp(dir=build["scratch"]))
         address, script, self._log = str(folder / "link"), folder / "instance.py", folder / "log"
         script.write_text(_SCRIPT.format(root=sys.path[0], address=address))
-        command = [*DEVICES[request["target"]].launcher(request["options"]), str(script)]
+        command = [*DEVICES[build["target"]].launcher(build["options"]), str(script)]
         with socket.socket(socket.AF_UNIX) as door, self._log.open("wb") as log:
             door.bind(address)
-            door.listen(request["options"]["instances"])
+            door.listen(build["options"]["instances"])
             door.settimeout(_POLL_SECONDS)
             # The launchers leave folders of logs in the temporary one.
             variables = {**os.environ, "TMPDIR": str(folder)}
             self._launcher = subprocess.Popen(command, stdout=log, stderr=log, env=variables)
-            while len(self._links) < request["options"]["instances"]:
+            while len(self._links) < build["options"]["instances"]:
                 if self._launcher.poll() is not None:
-                    return False
+                    raise Failed(self._lost("the launcher ended before every instance had started"))
                 with suppress(socket.timeout), door.accept()[0] as link:
                     self._links.append(link.makefile("rwb"))  # type: ignore[arg-type]
-        return True
 
-    def _ask(self, request: wire.Message) -> list[wire.Message]:
+    def _ask(self, request: ToChild[Reply]) -> list[Reply]:
         for link in self._links:
             with suppress(OSError):
-                wire.send(link, request)
-        return [self._reply(link) for link in self._links]
+                protocol.send(link, request)
+        replies = [self._reply(link) for link in self._links]
+        for reply in replies:
+            if reply["status"] != "ok":
+                raise Failed(reply)
+        return replies
 
-    def _reply(self, link: IO[bytes]) -> wire.Message:
+    def _reply(self, link: IO[bytes]) -> Any:
         with suppress(OSError):
-            if reply := wire.receive(link):
+            if reply := protocol.receive(link):
                 return reply
         return self._lost("an instance ended without an answer")
 
-    def _lost(self, reason: str) -> wire.Message:
+    def _lost(self, reason: str) -> Failure:
         printed = self._log.read_text(errors="replace")[-_OUTPUT_KEPT:]
         return {"status": "crashed", "reason": reason, "traceback": printed}
 
 
-def _first_failure(replies: list[wire.Message]) -> wire.Message | None:
-    return next((reply for reply in replies if reply["status"] != "ok"), None)
+def _greatest(figures: list[dict[str, float]]) -> dict[str, float]:
+    return {name: max(each.get(name, 0) for each in figures) for name in figures[0]}

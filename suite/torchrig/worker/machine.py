@@ -11,6 +11,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from torchrig.protocol import CpuSeconds
+
 _CPUS = "/sys/devices/system/cpu"
 _CGROUP = "/sys/fs/cgroup"
 _PR_SET_CHILD_SUBREAPER = 36
@@ -117,8 +119,8 @@ def available_memory() -> int:
     return min(available, _memory_limit() or available)
 
 
-def cpu_seconds() -> dict[str, Any]:
+def cpu_seconds() -> CpuSeconds:
     """CPU time used so far by the whole machine, and by this process and its ended children."""
     ticks = [int(field) for field in _read("/proc/stat").partition("\n")[0].split()[1:9]]
     busy = (sum(ticks) - ticks[3] - ticks[4]) / os.sysconf("SC_CLK_TCK") if ticks else None
-    return {"machine": busy, "own": sum(os.times()[:4])}
+    return {"status": "ok", "machine": busy, "own": sum(os.times()[:4])}

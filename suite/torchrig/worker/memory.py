@@ -13,13 +13,13 @@ _RESET_PEAK = "5"
 
 
 class PeakMemory:
-    """Tared when made, so that the interpreter and torch itself don't count."""
+    """Counts from when it is made, so that the interpreter and torch itself are left out."""
 
     def __init__(self) -> None:
         _trim()
-        self._tare = _resident("VmRSS")
+        self._before = _resident("VmRSS")
 
-    def peak(self, call: Callable[[], object]) -> int | None:
+    def during(self, call: Callable[[], object]) -> int | None:
         """The most that is resident during `call`: what the case holds, and what a step adds."""
         _trim()  # or what building has freed would count
         try:
@@ -28,7 +28,7 @@ class PeakMemory:
             return None
         call()
         peak = _resident("VmHWM")
-        return None if peak is None or self._tare is None else max(0, peak - self._tare)
+        return None if peak is None or self._before is None else max(0, peak - self._before)
 
 
 def _trim() -> None:

@@ -9,7 +9,8 @@ from importlib import metadata
 
 import torch
 
-from torchrig.worker import machine, wire
+from torchrig.protocol import Description, Probe
+from torchrig.worker import machine
 from torchrig.worker.devices import DEVICES
 
 _STEERING = re.compile(
@@ -19,14 +20,15 @@ _STEERING = re.compile(
 _OURS = ("TORCHINDUCTOR_CACHE_DIR", "PYTORCH_NVML_BASED_CUDA_CHECK")
 
 
-def describe(request: wire.Message) -> wire.Message:
-    device = DEVICES[request["target"]](request["options"])
+def describe(request: Probe) -> Description:
+    device = DEVICES[request.target](request.options)
     packages: dict[str, str] = {}
     for distribution in metadata.distributions():
         if name := distribution.metadata["Name"]:
             packages.setdefault(re.sub(r"[-_.]+", "-", name).lower(), distribution.version)
     return {
-        "target": request["target"],
+        "status": "ok",
+        "target": request.target,
         "python": platform.python_version(),
         "torch": str(torch.__version__),
         "packages": dict(sorted(packages.items())),

@@ -8,24 +8,25 @@ import tempfile
 from pathlib import Path
 from typing import Any, Callable
 
-from torchrig.worker import wire
+from torchrig.protocol import Build, Profile, Profiled
 from torchrig.worker.timing import time_block
 
 
 def profile(
-    step: Callable[[], object], synchronize: Callable[[], object], request: wire.Message
-) -> wire.Message:
+    step: Callable[[], object], synchronize: Callable[[], object], request: Profile, build: Build
+) -> Profiled:
     """Times are nanoseconds for one step. On a GPU an operator's is that of its kernels."""
     from torch.autograd import DeviceType
     from torch.profiler import ProfilerActivity
     from torch.profiler import profile as recording
 
-    calls, on_gpu = request["calls"], request["target"] == "cuda"
+    calls, on_gpu = request.calls, build["target"] == "cuda"
     activities = [ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * on_gpu]
-    time_block(step, request["lead_in"], synchronize)
+    time_block(step, request.lead_in, synchronize)
     with recording(activities=activities, record_shapes=True) as recorded:
         elapsed = time_block(step, calls, synchronize)
-    reply: wire.Message = {
+    reply: Profiled = {
+        "status": "ok",
         "step_ns": elapsed / calls,
         "operators": [
             [each.key, _shapes(each.input_shapes), each.count / calls, _own(each, on_gpu) / calls]
@@ -33,8 +34,8 @@ def profile(
             if each.device_type == DeviceType.CPU  # a kernel is also listed by itself
         ],
     }
-    if request["trace"]:
-        with tempfile.TemporaryDirectory(dir=request["scratch"]) as folder:
+    if request.trace:
+        with tempfile.TemporaryDirectory(dir=build["scratch"]) as folder:
             path = Path(folder, "trace.json")
             recorded.export_chrome_trace(str(path))
             reply["trace"] = base64.b64encode(gzip.compress(path.read_bytes())).decode()

@@ -15,13 +15,17 @@ import traceback
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from torchrig.worker import machine, wire
+from torchrig import protocol
+from torchrig.protocol import DONE, Append, Close, Inquiry, Open, Preload, Request, ToChild, Usage
+from torchrig.worker import machine
 from torchrig.worker.children import Child, HostGone, end_orphans
 
+_INQUIRY = ""  # the slot of a child that answers once; no arm has that label
 
-def main(start: wire.Message) -> None:
+
+def main(start: protocol.Startup) -> None:
     # Libraries and users' code print and read, so the protocol moves to descriptors of its own.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -31,10 +35,10 @@ def main(start: wire.Message) -> None:
     server = Server(requests, start["spawn"])
     padding = bytearray(start["padding"])  # noqa: F841  (held, to shift the heap)
     try:
-        _load(["torch", "torchrig.worker.session"])
-        wire.send(replies, {"status": "ok"})
-        while (request := wire.receive(requests)) is not None:
-            wire.send(replies, server.answer(request))
+        _load(["torch", "torchrig.worker.serving"])
+        protocol.send(replies, DONE)
+        while (request := protocol.receive(requests)) is not None:
+            protocol.send(replies, server.answer(request))
     except (HostGone, ConnectionError):
         pass
     except Exception:
@@ -65,31 +69,36 @@ class Server:
         self._spawn = spawn or sys.platform == "darwin"
         self._children: dict[str, Child] = {}
 
-    def answer(self, request: wire.Message) -> wire.Message:
-        operation = request["op"]
-        if operation == "usage":
+    def answer(self, request: Request[Any]) -> object:
+        if isinstance(request, Open):
+            self._children[request.slot] = Child(self._requests, request.timeout, self._spawn)
+        if isinstance(request, ToChild):
+            return self._children[request.slot].ask(request)
+        if isinstance(request, Inquiry):
+            child = self._children[_INQUIRY] = Child(self._requests, request.timeout, self._spawn)
+            reply = child.ask(request)
+            self._end(_INQUIRY)
+            return reply
+        if isinstance(request, Usage):
             return machine.cpu_seconds()
-        if operation == "preload":
-            for module in request["modules"]:
-                # A broken import is the finding of the cases that need it, which try again.
+        if isinstance(request, Close):
+            self._end(request.slot)
+        elif isinstance(request, Preload):
+            for module in request.modules:
+                # A broken import is the failure of the cases that need it, which try again.
                 with suppress(Exception):
                     _load([module])
-            return {"status": "ok"}
-        if operation == "append":
-            path = Path(request["path"])
+        elif isinstance(request, Append):
+            path = Path(request.path)
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("ab") as file:
-                file.write(base64.b64decode(request["data"]))
-            return {"status": "ok"}
-        if operation == "close":
-            self._children.pop(request["slot"]).end()
-            if not self._children:
-                end_orphans()
-            return {"status": "ok"}
-        if operation in ("open", "probe", "classifiers", "tests", "workloads"):
-            child = Child(self._requests, request["timeout"], self._spawn)
-            self._children[request["slot"]] = child
-        return self._children[request["slot"]].ask(request)
+                file.write(base64.b64decode(request.data))
+        return DONE
+
+    def _end(self, slot: str) -> None:
+        self._children.pop(slot).end()
+        if not self._children:
+            end_orphans()
 
     def close(self) -> None:
         for child in self._children.values():

@@ -21,6 +21,7 @@ from torchrig.measure.running import Ending
 from torchrig.plan.cases import spell
 from torchrig.plan.planning import FixedTiming
 from torchrig.plan.suites import OPERATORS, Suite, load_suite
+from torchrig.protocol import ListTests
 from torchrig.results.text import visible
 
 _ITERATIONS = 100  # of --print-per-iter
@@ -91,7 +92,9 @@ def _suites(options: OpsOptions, specs: Sequence[EnvironmentSpec], tag: str | No
     with listing_pool(specs, options) as pool:
 
         def list_tests(definition: dict[str, Any]) -> list[dict[str, Any]] | None:
-            replies = pool.inquire("tests", definition=definition, tag=tag, timeout=options.timeout)
-            return gathered(replies, "tests", definition["file"], note)
+            replies = pool.inquire(
+                lambda spec: ListTests(options.timeout, spec.target, definition, tag)
+            )
+            return gathered(replies, definition["file"], note)
 
         return file_suites(scripts, list_tests)

@@ -13,9 +13,9 @@ from torchrig.compat.ops.options import OpsOptions
 from torchrig.compat.ops.plan import KIND, Test, is_unloadable
 from torchrig.errors import MeasureError
 from torchrig.measure.running import Ending
+from torchrig.metrics.peak_memory import PEAK_DEVICE_MEMORY
 from torchrig.plan.suites import Suite
 from torchrig.results.document import TIME, Measurement, step_times
-from torchrig.results.memory import DEVICE
 from torchrig.results.text import visible
 
 _MODES = {"eager": "Eager", "script": "JIT", "trace": "JIT", "compile": "Compile"}
@@ -42,7 +42,7 @@ class Timed:
     @property
     def peak_kilobytes(self) -> float:
         """As in the script, 0 where it isn't measured: on the CPU."""
-        peak = self.measurement["metrics"].get(DEVICE)
+        peak = self.measurement["metrics"].get(PEAK_DEVICE_MEMORY.name)
         return peak["value"] / 1024 if peak else 0.0
 
     @property

@@ -9,7 +9,7 @@ function comparisonsOf(index) {
   const outputs = (f) => (f.agree === undefined ? "not compared" : f.agree ? "agree" : "differ");
   const rows = compared.map((f) => h("tr", {},
     rowHead(data.groups[f.group].title, h("small", {}, f.kind ?? f.metric)),
-    h("td", { class: "wide" }, badges(f), h("small", {}, f.remark), h("small", {}, f.memory?.[2])),
+    h("td", { class: "wide" }, badges(f), h("small", {}, f.remark), Object.values(f.beside ?? {}).map((each) => h("small", {}, each[2]))),
     h("td", { class: "whole" }, f.ratioText, h("small", {}, f.interval)),
     h("td", { class: "whole" }, f.rounds && `${f.rounds} paired`),
     h("td", { class: "wide" }, f.metric === "time" && `outputs ${outputs(f)}`, h("small", {}, f.outputs)),

@@ -22,10 +22,10 @@ function tableColumns() {
     { name: "95% interval", number: true, cell: (f) => h("td", { class: "number quiet" }, f.interval) },
     compared && figure("Before", "before"),
     compared && figure("After", "after"),
-    data.findings.some((f) => f.memory) && {
-      name: "Memory", number: true, key: (f) => f.memory?.[0] ?? undefined,
-      cell: (f) => h("td", { class: "number", title: f.memory?.[2] ?? "" }, f.memory?.[1]),
-    },
+    ...[...new Set(data.findings.flatMap((f) => Object.keys(f.beside ?? {})))].map((title) => ({
+      name: title[0].toUpperCase() + title.slice(1), number: true, key: (f) => f.beside?.[title]?.[0] ?? undefined,
+      cell: (f) => h("td", { class: "number", title: f.beside?.[title]?.[2] ?? "" }, f.beside?.[title]?.[1]),
+    })),
   ].filter(Boolean);
 }
 

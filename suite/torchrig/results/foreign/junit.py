@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from torchrig.metrics.registry import METRICS
 from torchrig.results.document import FAILURES, TIME, Comparison, Measurement, Result
 from torchrig.results.text import visible
 
@@ -68,7 +69,7 @@ def _compared(comparison: Comparison, measured: Measurement | None) -> tuple[str
     eager = measured.get("against_eager") if measured and comparison["metric"] == TIME else None
     if eager and not eager["agree"]:
         return "failure", f"mismatch with eager; {message}"
-    if verdict in ("slower", "larger"):
+    if (metric := METRICS.get(comparison["metric"])) and verdict == metric.worse:
         return "failure", message
     return "skipped" if verdict in ("undecided", "unpaired") else None, message
 

@@ -1,0 +1,134 @@
+"""One case in one round: a child for each arm, and what has become of each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import cast
+
+from torchrig.hashing import fingerprint
+from torchrig.measure.pool import MAX_PADDING, WorkerPool, Workers, ask_all, files_folder
+from torchrig.measure.run_state import CaseRecord, Inspection, Outcome
+from torchrig.plan.planning import Arm, FixedTiming, Settings
+from torchrig.protocol import (
+    Build,
+    Close,
+    Conditions,
+    Failure,
+    Open,
+    Opened,
+    Release,
+    Reply,
+    Request,
+)
+
+
+@dataclass(frozen=True)
+class RoundContext:
+    """What the cases of one round share."""
+
+    pool: WorkerPool
+    workers: Workers
+    number: int
+    settings: Settings
+
+    def is_exclusive(self, arm: Arm) -> bool:
+        return self.pool.probes[arm.environment]["exclusive"]
+
+    def build_of(self, record: CaseRecord, arm: Arm) -> Build:
+        case, built = record.case.with_values(arm.params), self.pool.environments[arm.environment]
+        return {
+            "arm": arm.label,
+            "case": record.case.id,
+            "target": built.spec.target,
+            "options": dict(built.spec.options),
+            "scratch": built.runtime.scratch,
+            "files": files_folder(built),
+            "compile_cache": f"{built.runtime.scratch}/compiled/{fingerprint(arm.label, case.id)}",
+            "definition": case.definition,
+            "params": {**case.workload.entry, **case.params},
+            "axes": dict(case.axes),
+            "imports": sorted(record.arms[arm.label].loaded),
+        }
+
+
+class Visit:
+    """`conditions` and `outcomes` are by label, and have every arm that was opened."""
+
+    def __init__(self, context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> None:
+        self.context, self.record = context, record
+        self.fixed_timing = context.settings.fixed_timing or FixedTiming()
+        self._random = Random(f"{context.settings.seed}/{context.number}/{record.case.id}")
+        self.arms = self.shuffled(arms)
+        self.conditions: dict[str, Conditions] = {}
+        self.outcomes: dict[str, Outcome] = {}
+
+    def open(self, arms: Sequence[Arm]) -> None:
+        # The first round times first calls, so there arms open alone. Later, each gets a lane.
+        known = [each for arm in arms if (each := self.record.arms[arm.label].inspection)]
+        for wave in waves(arms, self.lanes(known) if len(known) == len(arms) else 1):
+            requests = [self._opening(arm, lane) for lane, arm in enumerate(wave)]
+            for arm, reply in zip(wave, self.ask_each(wave, requests), strict=True):
+                if reply["status"] != "ok":
+                    self.fail(arm, reply)
+                    continue
+                seen = self.conditions[arm.label] = reply["conditions"]
+                self.outcomes[arm.label] = Outcome(status="ok", loaded=seen["loaded"])
+                if first := reply["first_call"]:
+                    self.outcomes[arm.label]["inspection"] = Inspection(**seen, **first)
+
+    def reopen(self, wave: Sequence[Arm]) -> list[Opened | Failure]:
+        """With the stock allocator, and with the slow imports made before the case is built."""
+        requests = []
+        for lane, arm in enumerate(wave):
+            request = self._opening(arm, lane)
+            request.build["imports"] += self.conditions[arm.label]["loaded"]
+            requests.append(replace(request, allocator="stock", inspect=False, warm_calls=0))
+        return self.ask_each(wave, requests)
+
+    def close(self, arms: Sequence[Arm]) -> None:
+        for arm in filter(self.context.is_exclusive, arms):
+            self.ask(arm, Release(arm.label))
+        for wave in waves(arms, len(arms)):
+            self.ask_each(wave, [Close(arm.label) for arm in wave])
+
+    def ask(self, arm: Arm, request: Request[Reply]) -> Reply:
+        return self.context.workers[arm.environment].ask(request)
+
+    def ask_each(self, wave: Sequence[Arm], requests: Sequence[Request[Reply]]) -> list[Reply]:
+        by_worker = {arm.environment: each for arm, each in zip(wave, requests, strict=True)}
+        return list(ask_all(self.context.workers, by_worker).values())
+
+    def fail(self, arm: Arm, failure: Failure) -> None:
+        self.outcomes[arm.label] = cast(Outcome, failure)
+
+    def alive(self, arms: Sequence[Arm]) -> list[Arm]:
+        return [arm for arm in arms if self.outcomes[arm.label]["status"] == "ok"]
+
+    def shuffled(self, arms: Sequence[Arm]) -> list[Arm]:
+        return self._random.sample(arms, len(arms))
+
+    def lanes(self, arms: Sequence[Conditions]) -> int:
+        """How many such arms have cores of their own."""
+        threads = max((each["threads"] for each in arms), default=1)
+        return max(1, self.context.pool.cores // threads)
+
+    def _opening(self, arm: Arm, lane: int) -> Open:
+        return Open(
+            arm.label,
+            self.context.settings.timeout,
+            self.context.build_of(self.record, arm),
+            self.record.case.allocator,
+            inspect=self.record.arms[arm.label].inspection is None,
+            warm_calls=self.fixed_timing.warm_calls,
+            lane=lane,
+            padding=self._random.randrange(MAX_PADDING),
+        )
+
+
+def waves(arms: Sequence[Arm], width: int) -> Iterator[list[Arm]]:
+    """Groups of at most `width` arms, no two of which share a worker."""
+    waiting = list(arms)
+    while waiting:
+        wave = list({arm.environment: arm for arm in waiting}.values())[:width]
+        waiting = [arm for arm in waiting if arm not in wave]
+        yield wave

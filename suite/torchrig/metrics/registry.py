@@ -1,0 +1,14 @@
+"""Every metric that gets a verdict. Scheduling, assembly, gates, reports and exports read this."""
+
+from torchrig.metrics.kinds import RatioMetric, SampledMetric
+from torchrig.metrics.peak_memory import PEAK_DEVICE_MEMORY, PEAK_HOST_MEMORY
+from torchrig.metrics.step_time import STEP_TIME
+
+# Where several share a column of a report, the last one that a case has is shown.
+METRICS: dict[str, RatioMetric] = {
+    metric.name: metric for metric in (STEP_TIME, PEAK_HOST_MEMORY, PEAK_DEVICE_MEMORY)
+}
+
+
+def sampled_metrics() -> list[SampledMetric]:
+    return [metric for metric in METRICS.values() if isinstance(metric, SampledMetric)]

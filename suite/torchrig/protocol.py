@@ -1,0 +1,299 @@
+"""Every message between the host and a worker. Both import this, so it runs on Python 3.8.
+
+A message is one line of JSON. The host sends one request and waits for its reply, whose type the
+request names. A request that runs a case's code may get a Failure in its place.
+"""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import IO, Any, Generic, Literal, TypedDict, TypeVar, Union
+
+FailureStatus = Literal["failed", "crashed", "timeout", "out_of_memory", "unsupported", "missing"]
+
+
+class Startup(TypedDict):
+    """The first line, which an interpreter reads before it has any of our code."""
+
+    code: dict[str, str]
+    scratch: str
+    padding: int
+    spawn: bool
+
+
+class Done(TypedDict):
+    status: Literal["ok"]
+
+
+class _FailureDetail(TypedDict, total=False):
+    traceback: str
+    costs: dict[str, float]
+
+
+class Failure(_FailureDetail):
+    status: FailureStatus
+    reason: str
+
+
+class CpuSeconds(Done):
+    """Used so far by the whole machine, if that is known, and by this worker."""
+
+    machine: float | None
+    own: float
+
+
+class Description(Done):
+    """An environment and its device. An `exclusive` device admits one arm at a time."""
+
+    target: str
+    python: str
+    torch: str
+    packages: dict[str, str]
+    variables: dict[str, str]
+    settings: dict[str, Any]
+    host: str
+    hardware: dict[str, Any]
+    exclusive: bool
+    warnings: list[str]
+    available_memory: int
+
+
+class Listing(Done):
+    """What a file defines, in the terms of its kind of workload."""
+
+    found: list[dict[str, Any]]
+
+
+class Classifiers(Done):
+    """Where each torchvision model has its pretrained weights."""
+
+    addresses: dict[str, str]
+
+
+class Build(TypedDict):
+    """What a child needs to build one case in one arm. `imports` are loaded first."""
+
+    arm: str
+    case: str
+    target: str
+    options: dict[str, Any]
+    scratch: str
+    files: str
+    compile_cache: str
+    definition: dict[str, Any]
+    params: dict[str, Any]
+    axes: dict[str, Any]
+    imports: list[str]
+
+
+class Conditions(TypedDict):
+    """How a case runs. One call makes `repeats` steps, and a block should last `block_ns`.
+
+    `loaded` are slow imports that it needed, which its parent could have made. A case that
+    `rebuilds` is cheap enough to build again for a cleaner sample.
+    """
+
+    step_ns: float
+    repeats: int
+    block_ns: float
+    timing: str
+    rank: int
+    instances: int
+    devices: int
+    allocator: Literal["fixed", "stock"]
+    rebuilds: bool
+    threads: int
+    threads_asked: int
+    loaded: list[str]
+
+
+class FirstCall(TypedDict):
+    """What is seen once for a case and arm. A step that `drifts` changes its own inputs."""
+
+    input_hash: str
+    first_call_ns: int
+    drifts: bool
+    work: dict[str, float]
+    costs: dict[str, float]
+    random: bool
+    outputs: list[dict[str, Any]]
+    eager_outputs: list[dict[str, Any]]
+    partial: bool
+    precision: str
+    trains: bool
+
+
+class Opened(Done):
+    conditions: Conditions
+    first_call: FirstCall | None
+
+
+class Timed(Done):
+    """`readings` are what the device said afterwards, one for each instance."""
+
+    ns: int
+    page_faults: int
+    readings: list[dict[str, Any]]
+
+
+class Sampled(Done):
+    """One value for each sampled metric that this device has, by the metric's name."""
+
+    values: dict[str, float]
+
+
+class _Trace(TypedDict, total=False):
+    trace: str  # gzipped, in Base64
+
+
+class Profiled(Done, _Trace):
+    """A row of `operators` is a name, shapes, and a step's calls and nanoseconds."""
+
+    step_ns: float
+    operators: list[list[Any]]
+
+
+Reply = TypeVar("Reply")
+REQUESTS: dict[str, type[Request[Any]]] = {}
+
+
+class Request(Generic[Reply]):
+    """The worker answers it itself, unless it is one of the two kinds below."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        REQUESTS[cls.__name__] = cls
+
+
+@dataclass(frozen=True)
+class Usage(Request[CpuSeconds]):
+    pass
+
+
+@dataclass(frozen=True)
+class Preload(Request[Done]):
+    modules: list[str]
+
+
+@dataclass(frozen=True)
+class Append(Request[Done]):
+    """Add to a file, since a remote engine can't mount the host's. `data` is in Base64."""
+
+    path: str
+    data: str
+
+
+@dataclass(frozen=True)
+class Close(Request[Done]):
+    """End the child in that slot."""
+
+    slot: str
+
+
+@dataclass(frozen=True)
+class Inquiry(Request[Union[Reply, Failure]]):
+    """A new child answers it within `timeout` seconds, and then ends."""
+
+    timeout: float
+
+
+@dataclass(frozen=True)
+class Probe(Inquiry[Description]):
+    target: str
+    options: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ListClassifiers(Inquiry[Classifiers]):
+    pass
+
+
+@dataclass(frozen=True)
+class ListTests(Inquiry[Listing]):
+    target: str
+    definition: dict[str, Any]
+    tag: str | None
+
+
+@dataclass(frozen=True)
+class ListWorkloads(Inquiry[Listing]):
+    definition: dict[str, Any]
+    paths: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ToChild(Request[Union[Reply, Failure]]):
+    """The child in `slot` answers it. That child lives from Open to Close."""
+
+    slot: str
+
+
+@dataclass(frozen=True)
+class Open(ToChild[Opened]):
+    """Start the child, which has `timeout` seconds in all, then build and warm up the case.
+
+    With `inspect`, it also times the first call and looks at the data.
+    """
+
+    timeout: float
+    build: Build
+    allocator: str
+    inspect: bool
+    warm_calls: int
+    lane: int
+    padding: int
+
+
+@dataclass(frozen=True)
+class Block(ToChild[Timed]):
+    """Time `calls` calls after `lead_in` untimed ones. A `single` call also gives its latency."""
+
+    calls: int
+    lead_in: int
+    single: bool
+
+
+@dataclass(frozen=True)
+class Sample(ToChild[Sampled]):
+    """After the blocks, since it hands free pages back, which the next step must fault in."""
+
+
+@dataclass(frozen=True)
+class Profile(ToChild[Profiled]):
+    calls: int
+    lead_in: int
+    trace: bool
+
+
+@dataclass(frozen=True)
+class Release(ToChild[Done]):
+    """Let go of an exclusive device in good order."""
+
+
+DONE: Done = {"status": "ok"}
+
+
+def encode(message: object) -> bytes:
+    if isinstance(message, Request):
+        message = {"op": type(message).__name__, **vars(message)}
+    return json.dumps(message).encode() + b"\n"
+
+
+def decode(line: bytes) -> Any:
+    """A Request, a reply, or None, which asks a worker to exit."""
+    message = json.loads(line)
+    if message and "op" in message:
+        return REQUESTS[message.pop("op")](**message)
+    return message
+
+
+def send(stream: IO[bytes], message: object) -> None:
+    stream.write(encode(message))
+    stream.flush()
+
+
+def receive(stream: IO[bytes]) -> Any:
+    """None once the other side has gone."""
+    line = stream.readline()
+    return decode(line) if line.endswith(b"\n") else None

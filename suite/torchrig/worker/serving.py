@@ -1,0 +1,58 @@
+"""Inside a child: take each request to what answers it."""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+from typing import Any, Callable
+
+from torchrig import protocol
+from torchrig.worker import conditions, probe
+from torchrig.worker.failures import failure_of
+from torchrig.worker.instances import InstanceGroup
+from torchrig.worker.session import Session
+from torchrig.workloads import cnns
+from torchrig.workloads.models.own import list_workloads
+from torchrig.workloads.op_bench.cases import list_tests
+
+
+def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = False) -> None:
+    """An `instance` is one of those that an InstanceGroup has launched."""
+    requests, replies = os.fdopen(requests_descriptor, "rb"), os.fdopen(replies_descriptor, "wb")
+    faulthandler.enable()
+    conditions.become_expendable()
+    session: Session | InstanceGroup = Session()
+    while (request := protocol.receive(requests)) is not None:
+        opens = isinstance(request, protocol.Open)
+        if opens and request.build["options"]["instances"] > 1 and not instance:
+            session = InstanceGroup()
+        handlers: dict[type, Callable[[Any], object]] = {
+            protocol.Open: session.open,
+            protocol.Block: session.block,
+            protocol.Sample: session.sample,
+            protocol.Profile: session.profile,
+            protocol.Release: session.release,
+            protocol.Probe: probe.describe,
+            protocol.ListClassifiers: _list_classifiers,
+            protocol.ListTests: _list_tests,
+            protocol.ListWorkloads: _list_workloads,
+        }
+        try:
+            reply = handlers[type(request)](request)
+        except (Exception, SystemExit) as error:
+            reply = failure_of(error)
+        protocol.send(replies, reply)
+
+
+def _list_classifiers(_request: protocol.ListClassifiers) -> protocol.Classifiers:
+    return {"status": "ok", "addresses": cnns.weights_addresses()}
+
+
+def _list_tests(request: protocol.ListTests) -> protocol.Listing:
+    conditions.seed()
+    tests = list_tests(request.definition, request.tag, request.target == "cuda")
+    return {"status": "ok", "found": tests}
+
+
+def _list_workloads(request: protocol.ListWorkloads) -> protocol.Listing:
+    return {"status": "ok", "found": list_workloads(request.definition, request.paths)}

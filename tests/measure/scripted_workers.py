@@ -1,0 +1,137 @@
+"""Workers that answer from a script. tests/worker/test_protocol.py holds them to the real one."""
+
+from itertools import count
+from types import SimpleNamespace
+
+from torchrig import protocol
+from torchrig.measure.journal import Journal
+from torchrig.measure.run_state import RunState
+from torchrig.measure.scheduler import Scheduler
+from torchrig.plan.planning import Settings, make_plan
+from torchrig.plan.selection import Selection
+from torchrig.plan.suites import statement_suite
+
+DESCRIPTION = {
+    "status": "ok",
+    "target": "cpu",
+    "python": "3.11",
+    "torch": "2.14.1",
+    "packages": {},
+    "variables": {},
+    "settings": {},
+    "host": "host",
+    "hardware": {"cores": 2},
+    "exclusive": False,
+    "warnings": [],
+    "available_memory": 0,
+}
+
+
+class ScriptedWorker:
+    """Messages pass through their encoding, as on a pipe."""
+
+    def __init__(self, pool, label, number):
+        self.pool, self.label, self.number = pool, label, number
+
+    def send(self, request):
+        self.request = protocol.decode(protocol.encode(request))
+
+    def receive(self):
+        return protocol.decode(protocol.encode(self.pool.answer(self, self.request)))
+
+    def ask(self, request):
+        self.send(request)
+        return self.receive()
+
+
+class ScriptedPool:
+    """`fault` may give a reply in place of the usual one, and `conditions` change each Opened."""
+
+    cores = 2
+
+    def __init__(self, step_ns, fault=lambda *_: None):
+        self.step_ns, self.fault, self.log, self.resident, self.restarts = step_ns, fault, [], {}, 0
+        self.repeats, self.conditions = {}, {}
+        self.samples = lambda worker: {"peak_host_memory": 0}
+        built = SimpleNamespace(
+            spec=SimpleNamespace(target="cpu", options={}), runtime=SimpleNamespace(scratch="")
+        )
+        self.environments = dict.fromkeys(step_ns, built)
+        self.probes = {label: dict(DESCRIPTION) for label in step_ns}
+
+    def workers(self, number, last):
+        return {label: ScriptedWorker(self, label, number) for label in self.step_ns}
+
+    def other_runs(self):
+        return 0
+
+    def dismiss(self, number):
+        assert not self.resident
+
+    def restart(self):
+        self.restarts += 1
+        self.resident.clear()
+
+    def answer(self, worker, request):
+        label = worker.label
+        if isinstance(request, protocol.Open):
+            self.resident[label] = request.build["definition"]["stmt"]
+        if isinstance(request, protocol.ToChild | protocol.Close):
+            operation = type(request).__name__.lower()
+            self.log.append((worker.number, self.resident[label], operation, label))
+        if isinstance(request, protocol.Close):
+            del self.resident[label]
+        return self.fault(self, worker, request) or {"status": "ok"} | self._usual(worker, request)
+
+    def _usual(self, worker, request):
+        step, repeats = self.step_ns[worker.label], self.repeats.get(worker.label, 1)
+        match request:
+            case protocol.Usage():
+                return {"machine": None, "own": 0}
+            case protocol.Probe():
+                return self.probes[worker.label]
+            case protocol.Open():
+                conditions = {"step_ns": step, "repeats": repeats, "block_ns": 1e6, "rank": 0}
+                conditions |= {"timing": "wall", "instances": 1, "devices": 1, "rebuilds": True}
+                conditions |= {"threads": 1, "threads_asked": 1, "loaded": []}
+                conditions |= {"allocator": request.allocator, **self.conditions}
+                first = {"input_hash": "", "first_call_ns": step, "drifts": False}
+                first |= {"work": {}, "costs": {}, "random": False, "outputs": []}
+                first |= {"eager_outputs": [], "partial": False, "precision": "", "trains": False}
+                return {"conditions": conditions, "first_call": first if request.inspect else None}
+            case protocol.Block():
+                return {"ns": step * repeats * request.calls, "page_faults": 0, "readings": []}
+            case protocol.Sample():
+                return {"values": self.samples(worker)}
+            case protocol.Profile():
+                return {"step_ns": step, "operators": []} | ({"trace": ""} if request.trace else {})
+        return {}
+
+
+QUIET = SimpleNamespace(
+    round=lambda *_: None, case=lambda _: None, measured=lambda _: None, note=lambda _: None
+)
+
+
+def run(folder, pool, resume=False, seed=1, **settings):
+    """Six statements, from u to z. Returns the run's state, and how it ended."""
+    suite = statement_suite("", tuple("uvwxyz"))
+    plan = make_plan([suite], Selection(), list(pool.step_ns), Settings(seed, **settings))
+    run_state = RunState(plan)
+    with Journal(folder / "journal", {}, run_state, resume) as journal:
+        return run_state, Scheduler(run_state, pool, journal, QUIET, count().__next__).run()
+
+
+def result_of(folder, pool, **settings):
+    """The file that such a run leaves."""
+    from torchrig.measure.assembly import assemble
+    from torchrig.results.files import write_result
+
+    run_state, ending = run(folder, pool, **settings)
+    environments = [
+        {"label": label, "pinned": True, "packages": {}, "variables": {}} for label in pool.step_ns
+    ]
+    header = {"run": "run", "started": "2026-01-01T00:00:00+00:00"}
+    result = assemble(run_state, header, ending, environments, pool.probes)
+    write_result(result, folder / "result.json")
+    return folder / "result.json"
