@@ -12,7 +12,7 @@ test: $(NOX)
 
 # Those that need no torch environment, Docker, Slurm, browser or network.
 test-fast: $(NOX)
-	$(NOX) -R -s tests -- -m fast $(ARGS)
+	$(NOX) -s tests -- -m fast $(ARGS)
 
 check: $(NOX)
 	$(NOX) -s lint typecheck

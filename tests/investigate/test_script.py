@@ -8,6 +8,7 @@ import pytest
 
 from rig import ROOT, saved_result, suite, torchrig
 from torchrig.investigate.script import script
+from torchrig.plan.cases import statement_case
 from torchrig.plan.selection import Selection, select
 from torchrig.plan.suites import load_suite
 
@@ -34,10 +35,11 @@ for number, (name, text, *case) in enumerate(json.load(sys.stdin)):
     sys.path_importer_cache.clear()
     theirs = __import__(f"script{number}").step
     torch.manual_seed(0)
-    found, wanted = tensors_in(theirs()), tensors_in(wanted[0] if step.trains else wanted)
+    found, wanted = tensors_in(theirs()), tensors_in(wanted)
     torch.testing.assert_close(found, wanted, equal_nan=True, msg=lambda text: f"{name}: {text}")
     print(name)
 """
+STATEMENTS = ("x * 2", "y = x * 2", "x += 1", "with torch.no_grad():\n    x.sum()")
 MODELS = (
     "resnet18[autocast=bfloat16,batch=1,layout=channels_last]",
     "mobilenet_v3_small[batch=2,pass=train]",
@@ -55,6 +57,7 @@ def test_every_operators_script_and_some_models_compute_what_the_worker_does(her
     cases = [c for c in operators if c.axes["threads"] == 1]
     cases = [c for c in cases if c.params == c.workload.params and c.axes["dtype"] == "float32"]
     cases += select([load_suite("models")], Selection(ids=MODELS))
+    cases += [statement_case(each, "x = torch.rand(4)", each, frozenset()) for each in STATEMENTS]
     given = [
         (c.id, script(c.id, c, [({}, "cpu")], []), c.definition, dict(c.params), dict(c.axes))
         for c in cases

@@ -35,12 +35,14 @@ class Excerpts:
                 self.definitions.append(text)
 
 
-def home_of(function: str, package: str) -> str | None:
-    """The module of `package` that defines a function."""
-    for path in sorted(PACKAGE.joinpath(*package.split(".")).glob("[a-z]*.py")):
-        if isinstance(_top_level(f"{package}.{path.stem}").get(function), ast.FunctionDef):
-            return f"{package}.{path.stem}"
-    return None
+def home_of(function: str, *modules: str) -> str | None:
+    """The first of `modules` that defines a function."""
+    return next((m for m in modules if type(_top_level(m).get(function)) is ast.FunctionDef), None)
+
+
+def modules_of(package: str) -> list[str]:
+    paths = sorted(PACKAGE.joinpath(*package.split(".")).glob("[a-z]*.py"))
+    return [f"{package}.{path.stem}" for path in paths]
 
 
 @cache

@@ -1,19 +1,25 @@
-"""A case as a script that needs only torch, and torchvision for its models."""
+"""A case as a script that needs only torch, and torchvision for its models.
+
+The step is the code of catalog/step_code.py, which the worker runs too.
+"""
 
 import ast
 import keyword
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from textwrap import indent
 from typing import Any
 
+from torchrig.catalog import step_code
 from torchrig.catalog.axes import AXES
 from torchrig.errors import InputError
-from torchrig.investigate.excerpts import Excerpts, home_of
+from torchrig.investigate.excerpts import Excerpts, home_of, modules_of
 from torchrig.plan.cases import Case
 from torchrig.results.text import visible
 
-_INPUTS, _MODELS = "workloads.inputs", "workloads.models"
+_MODELS = "workloads.models"
+_PROVIDERS = ("workloads.inputs", "workloads.layouts", "workloads.modes")  # for step_code
 _FIXED_ALLOCATOR = """\
 if platform.libc_ver()[0] == "glibc":  # keep it from handing memory back between steps
     ctypes.CDLL(None).mallopt(-3, 32 << 20)
@@ -82,86 +88,50 @@ def _assignments(params: Mapping[str, Any]) -> Iterator[str]:
             yield f"{name} = {value!r}"
 
 
-def _converted(name: str, mode: object, inputs: str) -> str:
-    calls = {
-        "compile": f"torch.compile({name})",
-        "script": f"torch.jit.script({name})",
-        "trace": f"torch.jit.trace({name}, {inputs}, check_trace=False, strict=False)",
-    }
-    return f"{name} = {calls[str(mode)]}" if mode in calls else ""
+def _shared(lines: Iterable[str], parts: Excerpts) -> str:
+    """Code that the worker runs too. What it uses of ours goes into `parts`."""
+    text = "\n".join(lines)
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Name) and (home := home_of(node.id, *_PROVIDERS)):
+            parts.take(home, node.id)
+    return text
 
 
 def _statement(case: Case, _parts: Excerpts) -> Iterator[str]:
-    tree = ast.parse(case.definition["stmt"])
-    if isinstance(last := tree.body[-1], ast.Expr):
-        tree.body[-1] = ast.Return(last.value)
-    stored = (each for each in ast.walk(tree) if isinstance(each, ast.Name))
-    assigned = sorted({each.id for each in stored if isinstance(each.ctx, ast.Store)})
-    function: Any = ast.parse("def step(): pass").body[0]
-    function.body = [ast.Global(assigned)] * bool(assigned) + tree.body
     yield from _assignments(case.params)
     yield case.definition["setup"].strip("\n")
-    yield ast.unparse(function)
-    yield _converted("step", case.axes.get("mode"), "()")
+    yield ast.unparse(step_code.statement_function(case.definition["stmt"], "step"))
+    yield from step_code.conversion("step", str(case.axes.get("mode", "eager")), "()")
 
 
 def _operator(case: Case, parts: Excerpts) -> Iterator[str]:
-    definition, axes = case.definition, case.axes
-    makers = dict(definition["inputs"])
-    code = " ".join([definition["setup"], definition["stmt"], *makers.values()])
-    words, names = set(re.findall(r"(?<![\w.])\w+", code)), ", ".join(makers)
-    for word in ("place", *re.findall(r"(\w+)\(", " ".join(makers.values()))):
-        parts.take(_INPUTS, word)
+    row, axes = case.definition, case.axes
+    words = set(re.findall(r"(?<![\w.])\w+", f"{row['setup']} {row['stmt']}"))
     aliases = {"F": "import torch.nn.functional as F", "nn": "from torch import nn"}
-    parts.imports |= {line for name, line in aliases.items() if name in words}
+    parts.imports |= {"import functools", *(v for name, v in aliases.items() if name in words)}
     yield from _assignments(case.params)
-    yield f"dtype = torch.{axes['dtype']}"
-    yield from (f"{name} = place({maker}, dtype, device)" for name, maker in makers.items())
-    if axes["layout"] != "contiguous":
-        parts.take("workloads.layouts", "arranged")
-        data = [k for k, m in makers.items() if not m.startswith(("indices", "mask", "shuffled"))]
-        given = ", ".join(f"{name}={name}" for name in data)
-        yield f"globals().update(arranged(dict({given}), {axes['layout']!r}))"
-    if "module" in words:
-        parts.take(_INPUTS, "redraw_weights")
-        yield "module = lambda built: redraw_weights(built).to(device, dtype).requires_grad_(False)"
-    yield definition["setup"]
-    yield f"def operator({names}):\n    return {definition['stmt']}"
-    yield _converted("operator", axes["mode"], f"({names},)")
+    yield _shared(step_code.operator_inputs(row, axes), parts)
+    yield row["setup"]
+    yield step_code.operator_function(row)
+    conversion = step_code.operator_conversion(row, axes)
     if axes["pass"] == "forward":
-        yield f"step = functools.partial({', '.join(['operator', *makers])})"
-        parts.imports.add("import functools")
+        lines = chain(conversion, step_code.operator_forward(row))
     else:
-        yield from _backward(case, names, parts)
-
-
-def _backward(case: Case, names: str, parts: Excerpts) -> Iterator[str]:
-    wanted, number = case.definition["gradients"], str(case.axes["pass"]).removeprefix("backward")
-    inputs = dict(case.definition["inputs"])
-    leaves = [
-        name if name in inputs else f"*{name}.parameters()"
-        for name in (wanted[int(number) - 1 : int(number)] if number else wanted)
-    ]
-    parts.take(_INPUTS, "normal")
-    if case.axes["mode"] == "compile":
-        parts.take("workloads.modes", "keep_saved_tensors")
-        yield "keep_saved_tensors()"
-    yield f"leaves = [leaf.requires_grad_() for leaf in [{', '.join(leaves)}]]"
-    yield f"output = operator({names})"
-    yield "upstream = place(normal(*output.shape), output.dtype, device)"
-    yield "step = lambda: torch.autograd.grad(output, leaves, upstream, retain_graph=True)"
+        leaves, output = step_code.operator_leaves(row, axes), step_code.operator_output(row)
+        lines = chain(leaves, conversion, output, step_code.operator_backward())
+    yield _shared(lines, parts)
 
 
 def _model(case: Case, parts: Excerpts) -> Iterator[str]:
     if case.is_own:
         yield from _own(case, parts)
         yield "if callable(built):\n    step = built"
-        yield indent(_converted("step", case.axes["mode"], "()"), "    ")
+        yield indent("".join(step_code.conversion("step", str(case.axes["mode"]), "()")), "    ")
         yield "else:\n    built = _model(batch, *built)"
-        yield indent("\n".join(filter(None, _passes(case, parts))), "    ")
+        yield indent(_passes(case, parts), "    ")
         return
     builder, arguments = case.definition["builder"], {**case.definition["arguments"], **case.params}
-    home = home_of(builder, _MODELS)
+    home = home_of(builder, *modules_of(_MODELS))
     if home is None or builder in ("timm", "hf"):
         raise InputError(f"{case.id!r} needs more than torch and torchvision. Share the result.")
     parts.take(home, builder)
@@ -173,7 +143,7 @@ def _model(case: Case, parts: Excerpts) -> Iterator[str]:
         yield f"request = SimpleNamespace(device=device, cache=cache.name, axes={axes!r})"
         given.insert(0, "request")
     yield f"built = {builder}({', '.join(given)})"
-    yield from _passes(case, parts)
+    yield _passes(case, parts)
 
 
 def _own(case: Case, parts: Excerpts) -> Iterator[str]:
@@ -191,42 +161,14 @@ def _own(case: Case, parts: Excerpts) -> Iterator[str]:
     text = "\n".join(f"    {line!r}" for line in source.splitlines(keepends=True))
     yield f"exec(\n{text},\n    vars(own),\n)"
     yield f"function, params = getattr(own, {definition['function']!r}), {dict(case.params)!r}"
-    yield "taken = inspect.signature(function).parameters"
-    yield 'batch = None if "batch" in taken else params.pop("batch", None)'
-    yield 'built = function(**params, **({"device": device} if "device" in taken else {}))'
+    yield from step_code.own_call()
 
 
-def _passes(case: Case, parts: Excerpts) -> Iterator[str]:
-    axes, training = case.axes, case.axes["pass"] == "train"
-    parts.take(_INPUTS, "map_tensors")
-    if case.is_own and axes["dtype"] == "float32":
-        yield "model, move = built.module.to(device), lambda each: each.to(device)"
-    else:
-        parts.take(_INPUTS, "place")
-        dtype = f"torch.{axes['dtype']}"
-        yield f"model = built.module.to(device, {dtype})"
-        yield f"move = lambda each: place(each, {dtype}, device)"
-    yield "inputs, targets = map_tensors(move, (built.inputs, built.targets))"
-    if axes["layout"] == "channels_last":
-        parts.take("workloads.layouts", "channels_last")
-        yield "for weight in model.parameters():\n    weight.data = channels_last(weight.data)"
-        yield "inputs = map_tensors(channels_last, inputs)"
-    yield f"model.train({axes['pass'] != 'eval'})"
-    yield "optimizer = torch.optim.SGD(model.parameters(), lr=0.0)" * training
-    contexts = [f"torch.autocast(device.type, torch.{axes['autocast']})"] * (
-        axes["autocast"] != "off"
+def _passes(case: Case, parts: Excerpts) -> str:
+    lines = chain(
+        step_code.model_placement(case.axes, case.is_own),
+        step_code.model_optimizer(case.axes),
+        step_code.model_conversion(case.axes),
+        step_code.model_function(case.axes),
     )
-    if converted := _converted("model", axes["mode"], "inputs"):
-        yield f"with {contexts[0]}:\n    {converted}" if contexts else converted
-    contexts += ["torch.no_grad()"] * (axes["pass"] == "eval")
-    call = "loss = built.loss(model(*inputs), *targets)" if training else "return model(*inputs)"
-    lines = [f"with {', '.join(contexts)}:", f"    {call}"] if contexts else [call]
-    if training:
-        lines = [
-            "optimizer.zero_grad()",
-            *lines,
-            "loss.backward()",
-            "optimizer.step()",
-            "return loss",
-        ]
-    yield "def step():\n" + indent("\n".join(lines), "    ")
+    return _shared(lines, parts)

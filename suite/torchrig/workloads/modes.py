@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from time import perf_counter_ns
 from typing import Any
 
 import torch
 
+from torchrig.catalog import step_code
+from torchrig.workloads import source
 from torchrig.workloads.interface import Unsupported
 
 converted_at = 0  # when this process, which holds one case, began to leave eager mode
@@ -14,20 +17,25 @@ converted_at = 0  # when this process, which holds one case, began to leave eage
 
 def in_mode(function: Any, mode: str, inputs: tuple[Any, ...]) -> Any:
     """`function` is a function or a module, and `inputs` an example of its arguments."""
+    scope = {"torch": torch, "function": function, "inputs": inputs}
+    convert(step_code.conversion("function", mode, "inputs"), mode, scope)
+    return scope["function"]
+
+
+def convert(lines: Iterable[str], mode: str, scope: dict[str, Any]) -> None:
+    """Run the `lines` that leave eager mode, if this torch can."""
     global converted_at
     if mode == "eager":
-        return function
-    converted_at = perf_counter_ns()
-    if mode == "compile":
-        try:
-            return torch.compile(function)
-        except RuntimeError as error:  # nothing is compiled yet: torch refuses this Python
-            raise Unsupported(str(error)) from error
-    if not hasattr(torch.jit, mode):
+        return
+    if mode != "compile" and not hasattr(torch.jit, mode):
         raise Unsupported(f"torch {torch.__version__} has no torch.jit.{mode}")
-    if mode == "script":
-        return torch.jit.script(function)
-    return torch.jit.trace(function, inputs, check_trace=False, strict=False)
+    converted_at = perf_counter_ns()
+    try:
+        source.run(lines, scope)
+    except RuntimeError as error:
+        if mode == "compile":  # nothing is compiled yet: torch refuses this Python
+            raise Unsupported(str(error)) from error
+        raise
 
 
 def keep_saved_tensors() -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import symtable
 import sys
 from collections.abc import Iterator
 from types import ModuleType
@@ -11,11 +9,12 @@ from typing import Any, Mapping
 
 import torch
 
+from torchrig.catalog import step_code
 from torchrig.workloads import source
 from torchrig.workloads.interface import Request, Step
 from torchrig.workloads.modes import in_mode
 
-_MODULE, _FUNCTION, _VALUE = "statement_", "statement_", "value_"
+_MODULE, _FUNCTION = "statement_", "statement_"
 
 
 class _Bound(Mapping[str, Any]):
@@ -40,32 +39,8 @@ def build(request: Request) -> Step:
     scope.update(request.params, torch=torch, device=request.device)
     source.execute(source.parse(request.definition["setup"], "<setup>"), "<setup>", scope)
     inputs = _Bound(scope)
-    source.execute(_as_function(request.definition["stmt"]), "<stmt>", scope)
+    source.remember(request.definition["stmt"], "<stmt>")
+    tree = step_code.statement_function(request.definition["stmt"], _FUNCTION)
+    source.execute(tree, "<stmt>", scope)
     function, mode = scope[_FUNCTION], request.axes.get("mode", "eager")
     return Step(in_mode(function, mode, ()), inputs, eager=None if mode == "eager" else function)
-
-
-def _as_function(text: str) -> ast.Module:
-    """Wrap the statement in a function that shares the setup's names and returns its value."""
-    body = source.parse(text, "<stmt>").body
-    _return_last_value(body)
-    symbols = symtable.symtable(text, "<stmt>", "exec").get_symbols()
-    assigned = [s.get_name() for s in symbols if s.is_assigned() and not s.is_annotated()]
-    tree: Any = ast.parse(f"def {_FUNCTION}(): pass")
-    tree.body[0].body = ([ast.Global(assigned)] if assigned else []) + body
-    module: ast.Module = ast.fix_missing_locations(tree)
-    return module
-
-
-def _return_last_value(body: list[ast.stmt]) -> None:
-    last = body[-1] if body else None
-    if isinstance(last, ast.Expr):
-        body[-1] = ast.copy_location(ast.Return(last.value), last)
-    elif isinstance(last, ast.Assign):
-        last.targets.append(ast.Name(_VALUE, ast.Store()))
-        body.append(ast.copy_location(ast.Return(ast.Name(_VALUE, ast.Load())), last))
-    elif isinstance(last, ast.AugAssign) and isinstance(last.target, ast.Name):
-        body.append(ast.copy_location(ast.Return(ast.Name(last.target.id, ast.Load())), last))
-    elif isinstance(last, (ast.With, ast.If)):
-        _return_last_value(last.body)
-        _return_last_value(getattr(last, "orelse", []))

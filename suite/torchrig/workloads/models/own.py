@@ -11,8 +11,10 @@ from typing import Any
 
 import torch
 
+from torchrig.catalog import step_code
 from torchrig.catalog.axes import AXES
 from torchrig.catalog.marking import MARK, PATHS, SCALARS
+from torchrig.workloads import source
 from torchrig.workloads.files import run_file
 from torchrig.workloads.inputs import map_tensors, tensors_in
 from torchrig.workloads.interface import Model, Request, Step, Unsupported
@@ -45,11 +47,9 @@ def build(request: Request) -> Model | Step:
     function = _marked(request.definition, params.pop(PATHS)).get(name)
     if function is None:
         raise Unsupported(f"in this environment, the file has no workload {name}")
-    taken = _parameters(function)
-    batch = None if "batch" in taken else params.pop("batch", None)
-    if "device" in taken:
-        params["device"] = request.device
-    built = function(**params)
+    scope = {"inspect": inspect, "function": function, "params": params, "device": request.device}
+    source.run(step_code.own_call(), scope)
+    built, batch = scope["built"], scope["batch"]
     if isinstance(built, tuple) and 2 <= len(built) <= 4 and isinstance(built[0], torch.nn.Module):
         return _model(batch, *built)
     if isinstance(built, torch.nn.Module) or not callable(built):
