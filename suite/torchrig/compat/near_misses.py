@@ -28,10 +28,10 @@ def refuse_wrong_dashes(args: Iterable[str], ours: Iterable[str]) -> None:
 
 def refuse_near_miss(flag: str, value: str | None, ours: Iterable[str]) -> None:
     """For a flag that is about to be ignored. One whose value is a gate is meant as a gate."""
-    from torchrig.results.gates import GATES
+    from torchrig.results.gates import gate_names
 
     _refuse_alike(flag, ours)
-    if any(word in GATES for word in words((value or "").lower())):
+    if any(word in gate_names() for word in words((value or "").lower())):
         raise _mistyped(flag, _GATE_FLAG)
 
 
