@@ -17,7 +17,7 @@ from torchrig.results.baseline import rebased
 from torchrig.results.document import FORMAT_VERSION
 from torchrig.results.files import as_result, read_result, write_result
 from torchrig.results.foreign.formats import WRITERS, export
-from torchrig.results.gates import GATES, tripped
+from torchrig.results.gates import gate_names, tripped
 from torchrig.results.merging import merge
 
 SIDE = "cases.0.measurements.1"
@@ -173,7 +173,7 @@ def test_no_accepted_file_crashes_what_reads_it():
         accepted += 1
         for each in (result, rebased(result, "new"), reanalyse(result, 0.1)):
             as_result([merge([each, example()])])
-        tripped(result, GATES)
+        tripped(result, gate_names())
         for format in FORMATS:
             render(result, format)
         for format in ("junit", *WRITERS):
