@@ -16,7 +16,8 @@ settings.load_profile("seeded")
 os.environ["UV_PYTHON_DOWNLOADS"] = "never"
 os.environ.setdefault("DOCKER_HOST", "unix:///nonexistent/docker.sock")
 
-NEEDS = ("browser", "cuda", "docker", "installs", "slurm", "torch")  # a test with none is `fast`
+# A test with none of these markers is `fast`.
+NEEDS = ("browser", "cuda", "docker", "installs", "slow", "slurm", "torch")
 BUILT = {"cpu_python", "engine", "runtime"}
 
 
@@ -35,7 +36,6 @@ def pytest_collection_modifyitems(items):
 def fast_tests_call_the_command_in_process(request, monkeypatch):
     if request.node.get_closest_marker("fast"):
         monkeypatch.setattr(rig, "in_process", True)
-        monkeypatch.setenv("UV_OFFLINE", "1")  # one that needs an index must be marked `installs`
 
 
 @pytest.fixture(scope="session")

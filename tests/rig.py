@@ -39,7 +39,8 @@ class Done:
 
 def torchrig(*arguments, code=0, env=None, inside=(), typed=""):
     """`inside` is a command that runs it, and `typed` its input."""
-    if in_process and not inside:
+    for_python = any(name.startswith("PYTHON") for name in env or ())  # read only as it starts
+    if in_process and not inside and not for_python:
         done = call(*arguments, env=env, typed=typed)
     else:
         ended = subprocess.run(

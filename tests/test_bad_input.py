@@ -79,6 +79,7 @@ def test_it_names_the_cause(here, arguments, message):
     ],
     ids=["size", "nesting", "aliases", "cases"],
 )
+@pytest.mark.slow
 def test_a_suite_past_a_limit_is_refused_within_a_gigabyte(here, text, message):
     (here / "vast.yaml").write_text(text)
     capped = ("env", "OPENBLAS_NUM_THREADS=1", "prlimit", f"--as={10**9}")

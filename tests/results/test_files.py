@@ -130,6 +130,7 @@ def test_each_limit_is_named(tmp_path, monkeypatch, limit, cause):
     assert cause in refusal("report", tmp_path / "r.json")
 
 
+@pytest.mark.slow
 def test_a_gzip_that_expands_to_gigabytes_is_refused_within_one(tmp_path):
     path = tmp_path / "r.json.gz"
     path.write_bytes(gzip.compress(b" " * 10**7) * 300)
@@ -159,6 +160,7 @@ def places(node, prefix=""):
                 yield from places(child, f"{prefix}{key}.")
 
 
+@pytest.mark.slow
 def test_no_accepted_file_crashes_what_reads_it():
     original = merge([example(), scripted({"a": [90, 80]}, run="later", torch=["2.1", "2.2"])])
     values = [0, 1, 2.0, -1, 1e-320, 1e308, 2**64, "", "x", "old", "ok", None, True, [], {}]
