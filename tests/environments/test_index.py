@@ -11,6 +11,8 @@ from torchrig.environments.context import BuildContext
 from torchrig.errors import BuildError
 from torchrig.investigate.search_range import search_range
 
+pytestmark = pytest.mark.installs
+
 PASSWORD = "hunter2"
 YANKED = "2.16.4"
 VERSIONS = [

@@ -50,11 +50,11 @@ if B:
     assert '\\0'.join([*daemon, '']) not in map(command, glob.glob('/proc/[0-9]*/cmdline'))
     subprocess.Popen(daemon, start_new_session=True)
 """
-# It waits from the second round on, with a daemon of its own, while the file `flags/hold` is there.
+# It waits from the second round on, with a daemon of its own, while `flags/.hold` is there.
 HELD = f"""{IMPORTS}
-if 'summary' in open('flags/out/journal.jsonl').read() and os.path.exists('flags/hold'):
+if 'summary' in open('flags/out/journal.jsonl').read() and os.path.exists('flags/.hold'):
     subprocess.Popen(['sleep', '998'], start_new_session=True)
-    while os.path.exists('flags/hold'):
+    while os.path.exists('flags/.hold'):
         time.sleep(0.05)
 """
 
@@ -62,7 +62,7 @@ if 'summary' in open('flags/out/journal.jsonl').read() and os.path.exists('flags
 @pytest.fixture
 def run(here, runtime, request):
     """A run of two rounds that `hold` keeps in its second."""
-    mark, out, hold = uuid.uuid4().hex, here / "flags/out", here / "flags/hold"
+    mark, out, hold = uuid.uuid4().hex, here / "flags/out", here / "flags/.hold"
     hold.parent.mkdir()
     hold.touch()
     engine = request.getfixturevalue("engine") if "docker" in runtime else None

@@ -10,22 +10,27 @@ from pathlib import Path
 
 from torchrig.environments.wheels import sha256
 
-_READ_UP_TO = 2 * 10**9  # bytes; reading a whole data set would take longer than the run
+READ_UP_TO = 2 * 10**9  # bytes; reading a whole data set would take longer than the run
 _CHUNK = 1 << 20
 
 
-@cache
-def folder_hash(folder: Path) -> str:
-    """Of its files' names, sizes and, unless it is very large, contents. Hidden ones aside."""
-    sizes = {
-        name.as_posix(): path.stat().st_size
+def visible_files(folder: Path) -> dict[str, Path]:
+    """The readable ones that are not hidden, by their names within it."""
+    return {
+        name.as_posix(): path
         for path in folder.rglob("*")
         for name in [path.relative_to(folder)]
         if not any(part.startswith((".", "__pycache__")) for part in name.parts)
         and os.path.isfile(path)
         and os.access(path, os.R_OK)
     }
-    digest, read = hashlib.sha256(), sum(sizes.values()) <= _READ_UP_TO
+
+
+@cache
+def folder_hash(folder: Path) -> str:
+    """Of its visible files' names, sizes and, unless it is very large, contents."""
+    sizes = {name: path.stat().st_size for name, path in visible_files(folder).items()}
+    digest, read = hashlib.sha256(), sum(sizes.values()) <= READ_UP_TO
     for name, size in sorted(sizes.items()):
         digest.update(os.fsencode(f"{name}\0{size}\0{sha256(folder / name) if read else ''}\0"))
     return digest.hexdigest()

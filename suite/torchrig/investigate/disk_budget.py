@@ -23,11 +23,11 @@ class DiskBudget:
         self, specs: Sequence[EnvironmentSpec], context: BuildContext, budget: float, record: Path
     ) -> None:
         self._specs = {spec.label: spec for spec in specs}
-        self._context, self._budget, self._record = context, budget, record
+        self.context, self._budget, self._record = context, budget, record
         self._sizes: dict[str, int] = json.loads(record.read_text()) if record.exists() else {}
 
     def stock(self, wanted: Sequence[EnvironmentSpec]) -> None:
-        context = self._context
+        context = self.context
         for spec, lock in zip(wanted, lock_all(wanted, context), strict=True):
             if lock and not self._size(spec):
                 self._sizes.pop(spec.label, None)
@@ -37,7 +37,7 @@ class DiskBudget:
                 self._save()
 
     def _size(self, spec: EnvironmentSpec) -> int:
-        return sum(item.size for item in clean_up([spec], self._context, dry_run=True))
+        return sum(item.size for item in clean_up([spec], self.context, dry_run=True))
 
     def _make_room(self, needed: int, wanted: Sequence[EnvironmentSpec]) -> None:
         spare = [label for label in self._sizes if self._specs[label] not in wanted]
@@ -48,8 +48,8 @@ class DiskBudget:
                     f"{self._budget / 1e9:g} GB. Raise it, and add --resume."
                 )
             label = spare.pop(0)
-            self._context.say(f"Removing {label}, to stay within --disk.")
-            clean_up([self._specs[label]], self._context, dry_run=False)
+            self.context.say(f"Removing {label}, to stay within --disk.")
+            clean_up([self._specs[label]], self.context, dry_run=False)
             del self._sizes[label]
             self._save()
 

@@ -10,6 +10,7 @@ from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import BuildError, InputError
 from torchrig.investigate.bisection import Link, UnusableError
 from torchrig.investigate.disk_budget import DiskBudget, OverBudgetError
+from torchrig.measure.input_hashes import keep_inputs
 from torchrig.measure.running import Ending
 from torchrig.plan.planning import Arm, Plan, Settings, rule_for
 from torchrig.plan.suites import Suite
@@ -35,6 +36,11 @@ class Trials:
     disk_budget: DiskBudget
     execute: Execute
     say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        """A run checks only its own rounds, and those that have ended are not run again."""
+        resume = any(self.out.glob(f"*/{JOURNAL}"))
+        keep_inputs(self.suites, self.suites[0].cases, self.disk_budget.context, self.out, resume)
 
     def folder(self, *places: int) -> Path:
         """The name is that of earlier releases, whose bisections can be resumed."""

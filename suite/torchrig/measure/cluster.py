@@ -14,6 +14,7 @@ from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError, MeasureError, RigError
 from torchrig.hashing import fingerprint
 from torchrig.measure.input_files import supply
+from torchrig.measure.input_hashes import keep_inputs
 from torchrig.measure.journal import Journal, replay
 from torchrig.measure.pool import WorkerPool
 from torchrig.measure.run_state import RunState
@@ -94,6 +95,7 @@ def run_on_cluster(
     error: RigError | KeyboardInterrupt | None = None
     # This journal stays a header: it holds the plan and the seed, and keeps other hosts out.
     with Journal(out / JOURNAL, header, RunState(plan), resume):
+        keep_inputs(plan.suites, plan.cases, context, out, resume)
         try:
             if resume:
                 _withdraw(queue, _SILENCE_SECONDS)  # a killed host's jobs go on

@@ -15,6 +15,7 @@ from torchrig.errors import InputError, RigError
 from torchrig.hashing import fingerprint
 from torchrig.measure.assembly import assemble, now
 from torchrig.measure.input_files import supply
+from torchrig.measure.input_hashes import keep_inputs
 from torchrig.measure.journal import VERSION, Header, Journal, read_header
 from torchrig.measure.pool import WorkerPool
 from torchrig.measure.run_state import RunState
@@ -72,6 +73,7 @@ def run_built(
             raise InputError(f"The environments or the CPU are not those of the run in {out}.")
         header["environments"] = identity
         with Journal(out / JOURNAL, header, run_state, resume) as journal:
+            keep_inputs(plan.suites, plan.cases, context, out, resume)
             try:
                 state = Scheduler(run_state, pool, journal, progress).run()
             except KeyboardInterrupt as caught:

@@ -18,6 +18,7 @@ from torchrig.results.whole_numbers import restore_whole_numbers
 from torchrig.schemas import first_violation
 
 JOURNAL, RESULT, REPORT = "journal.jsonl", "result.json", "report.html"  # in a run's folder
+INPUTS = "input-hashes.json"  # there too, if its cases read files
 _OURS = re.compile(rf'\s*\{{.*?"format"\s*:\s*"{FORMAT}"', re.DOTALL)
 
 

@@ -9,7 +9,7 @@ from torchrig.atomic import PARTIAL
 from torchrig.errors import InputError
 from torchrig.results.decoding import json_values, read_text
 from torchrig.results.document import FORMAT, Result
-from torchrig.results.files import JOURNAL, REPORT, RESULT, as_result, holds_result, reading
+from torchrig.results.files import INPUTS, JOURNAL, REPORT, RESULT, as_result, holds_result, reading
 from torchrig.results.foreign import operator_csv
 from torchrig.results.foreign.formats import JSON_READERS
 from torchrig.results.foreign.importing import as_imported, file_stem
@@ -23,7 +23,7 @@ _MARKS = (JOURNAL, "bisection.json")  # of a folder that was given as --out
 _RUN_FILES = re.compile(
     "|".join(
         (
-            *map(re.escape, (JOURNAL, REPORT)),
+            *map(re.escape, (JOURNAL, REPORT, INPUTS)),
             rf"[^/]+{re.escape(PARTIAL)}",  # left by a kill
             r"trace-\w+\.json",
             r"slurm/[^/]+\.(out|err|pkl|sh)",  # logs, and the jobs themselves
