@@ -1,8 +1,6 @@
 """`doctor`: one environment against itself, and what that says of the machine."""
 
 from dataclasses import asdict, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from textwrap import fill
 
 import click
@@ -10,6 +8,7 @@ import click
 from torchrig.commands.options import EnvironmentOptions
 from torchrig.commands.output import print_json
 from torchrig.commands.progress import Display
+from torchrig.environments.temporary import temporary_folder
 from torchrig.errors import InputError, MeasureError
 from torchrig.measure.diagnosis import diagnose, noise_of
 from torchrig.measure.running import run_plan
@@ -29,9 +28,9 @@ def doctor(options: EnvironmentOptions, format_: str) -> None:
     specs = [spec, replace(spec, label=f"{spec.label}#2")]
     labels, settings = [each.label for each in specs], Settings(seed=0, rounds=_ROUNDS)
     plan = make_plan([load_suite("quick")], Selection(_CASES), labels, settings)
-    with Display() as display, TemporaryDirectory() as out:
+    with Display() as display, temporary_folder() as out:
         context = options.context(display.note)
-        ending = run_plan(plan, specs, context, Path(out), False, display)
+        ending = run_plan(plan, specs, context, out, False, display)
     if ending.result["runs"][0]["state"] != "complete":
         raise ending.error or click.Abort
     if all(each["status"] != "ok" for each in ending.result["comparisons"]):
