@@ -86,6 +86,14 @@ def test_the_command_of_a_suite_case() -> None:
     ]
 
 
+def test_a_kind_of_workload_may_have_a_command_of_its_own() -> None:
+    result: Any = examples.result({"add_M8[mode=script]": (1, 1)})
+    result["runs"][0]["plan"]["suites"] = ["pt/add_test.py", "pt/mul_test.py"]
+    result["definitions"]["d"] = {"kind": "op_bench", "file": "add_test.py"}
+    (command,) = Commands(result).of(result["cases"][0])
+    assert command.startswith("torchrig ops pt/add_test.py --use-jit --case 'add_M8[mode=script]'")
+
+
 def test_the_command_of_a_statement() -> None:
     result: Any = examples.result({"-x[threads=2]": (1, 1)})
     result["runs"][0]["plan"]["suites"] = []
