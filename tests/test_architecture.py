@@ -20,7 +20,7 @@ MAY_IMPORT = {
     "catalog": set(),
     "workloads": {"catalog"},
     "worker": {"catalog", "protocol", "workloads"},
-    "plan": SHARED | {"catalog", "stats"},
+    "plan": SHARED | {"catalog", "results", "stats"},
     "results": SHARED | {"stats"},
     "environments": SHARED | {"results"},
     "measure": SHARED | {"plan", "environments", "results", "stats"},
@@ -33,7 +33,7 @@ MAY_IMPORT = {
     **dict.fromkeys(SHARED, SHARED),
     "errors": {"catalog"},
     "protocol": set(),
-    "metrics": {"results", "stats"},
+    "metrics": {"protocol", "results", "stats"},
 }
 
 

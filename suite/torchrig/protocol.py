@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from typing import IO, Any, Generic, Literal, TypedDict, TypeVar, Union
+from typing import IO, Any, Callable, Generic, Literal, TypedDict, TypeVar, Union
 
 FailureStatus = Literal["failed", "crashed", "timeout", "out_of_memory", "unsupported", "missing"]
+RECORDED_CALLS = 3  # a cache or an optimizer's state shows from the second
 
 
 class Startup(TypedDict):
@@ -116,12 +117,7 @@ class FirstCall(TypedDict):
     drifts: bool
     work: dict[str, float]
     costs: dict[str, float]
-    random: bool
-    outputs: list[dict[str, Any]]
-    eager_outputs: list[dict[str, Any]]
-    partial: bool
-    precision: str
-    trains: bool
+    finite: bool
 
 
 class Opened(Done):
@@ -154,6 +150,59 @@ class Profiled(Done, _Trace):
     operators: list[list[Any]]
 
 
+class _LeafDetail(TypedDict, total=False):
+    text: str  # the value, or why it is unreadable
+    dtype: str
+    shape: list[int]
+    stored: str  # the dtype in its file, which NumPy has
+    quantum: float  # the step between two values of a quantized tensor
+    strides: list[int]
+    shares: str  # the first path that has the same memory
+
+
+class Leaf(_LeafDetail):
+    """One part of an output or of state. A `number` is Python's: one, a list of them, or bytes."""
+
+    kind: Literal["tensor", "number", "text", "unreadable"]
+    hash: str
+
+
+class Call(TypedDict):
+    """By path, what a call returned, and the state that is no longer as the setup left it.
+
+    `draws` tells where the generators stand afterwards, if it drew from them.
+    """
+
+    outputs: dict[str, Leaf]
+    changed: dict[str, Leaf]
+    draws: str | None
+
+
+class Warned(TypedDict):
+    category: str
+    text: str
+    during: Literal["setup", "step"]
+
+
+class Recording(Done):
+    """`before` is the state after the setup, and `dtypes` are those that it is known to compute in.
+
+    A `partial` one lacks outputs that stay on its device.
+    """
+
+    before: dict[str, Leaf]
+    setup_draws: str | None
+    calls: list[Call]
+    warnings: list[Warned]
+    partial: bool
+    dtypes: list[str]
+    loaded: list[str]
+
+
+class Data(Done):
+    data: str  # in Base64
+
+
 Reply = TypeVar("Reply")
 REQUESTS: dict[str, type[Request[Any]]] = {}
 
@@ -182,6 +231,18 @@ class Append(Request[Done]):
 
     path: str
     data: str
+
+
+@dataclass(frozen=True)
+class Read(Request[Data]):
+    path: str
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Remove(Request[Done]):
+    folder: str
 
 
 @dataclass(frozen=True)
@@ -220,6 +281,21 @@ class ListTests(Inquiry[Listing]):
 class ListWorkloads(Inquiry[Listing]):
     definition: dict[str, Any]
     paths: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Record(Inquiry[Recording]):
+    """Make a case's first calls. Leaves at the paths to `keep` go to `folder`, named by their hash.
+
+    Memory is handed out filled with the byte `fill`, so that reading it unset shows. With a
+    `jitter`, even of 0, the calls are made in float64.
+    """
+
+    build: Build
+    keep: list[str]
+    folder: str
+    fill: int | None = None
+    jitter: float | None = None
 
 
 @dataclass(frozen=True)
@@ -280,9 +356,9 @@ def encode(message: object) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
-def decode(line: bytes) -> Any:
+def decode(line: bytes, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     """A Request, a reply, or None, which asks a worker to exit."""
-    message = json.loads(line)
+    message = json.loads(line, object_hook=object_hook)
     if message and "op" in message:
         return REQUESTS[message.pop("op")](**message)
     return message

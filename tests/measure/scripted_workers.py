@@ -1,5 +1,6 @@
 """Workers that answer from a script. tests/worker/test_protocol.py holds them to the real one."""
 
+from base64 import b64encode
 from itertools import count
 from types import SimpleNamespace
 
@@ -54,7 +55,8 @@ class ScriptedPool:
         self.repeats, self.conditions = {}, {}
         self.samples = lambda worker: {"peak_host_memory": 0}
         built = SimpleNamespace(
-            spec=SimpleNamespace(target="cpu", options={}), runtime=SimpleNamespace(scratch="")
+            spec=SimpleNamespace(target="cpu", options={"instances": 1}),
+            runtime=SimpleNamespace(scratch=""),
         )
         self.environments = dict.fromkeys(step_ns, built)
         self.probes = {label: dict(DESCRIPTION) for label in step_ns}
@@ -96,9 +98,15 @@ class ScriptedPool:
                 conditions |= {"threads": 1, "threads_asked": 1, "loaded": []}
                 conditions |= {"allocator": request.allocator, **self.conditions}
                 first = {"input_hash": "", "first_call_ns": step, "drifts": False}
-                first |= {"work": {}, "costs": {}, "random": False, "outputs": []}
-                first |= {"eager_outputs": [], "partial": False, "precision": "", "trains": False}
+                first |= {"work": {}, "costs": {}, "finite": True}
                 return {"conditions": conditions, "first_call": first if request.inspect else None}
+            case protocol.Record():
+                outputs = {"output": {"kind": "text", "hash": "0" * 32, "text": "0"}}
+                calls = [{"outputs": outputs, "changed": {}, "draws": None}] * 3
+                seen = {"before": {}, "setup_draws": None, "calls": calls, "warnings": []}
+                return seen | {"partial": False, "dtypes": [], "loaded": []}
+            case protocol.Read():
+                return {"data": b64encode(bytes(request.size)).decode()}
             case protocol.Block():
                 return {"ns": step * repeats * request.calls, "page_faults": 0, "readings": []}
             case protocol.Sample():

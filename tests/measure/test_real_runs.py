@@ -95,12 +95,13 @@ def test_outputs_are_compared(findings):
         *(name for name in outputs if name.startswith("wrong")),
         "nan",
         "reshaped",
+        "other_inputs",
     }
     assert all(
         outputs[name]["agree"] for name in ("plain", "rounding", "dropout", "nested", "numpy")
     )
     assert outputs["wrong"]["max_rel_error"] == pytest.approx(0.0099, abs=1e-4)
-    assert outputs["other_inputs"] is None
+    assert "x already differs after the setup" in outputs["other_inputs"]["reason"]
 
 
 @pytest.mark.parametrize(

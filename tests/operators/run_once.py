@@ -6,7 +6,8 @@ import sys
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from torchrig.worker import digests
+from torchrig.worker import fingerprints
+from torchrig.worker.recording.structure import output_leaves
 from torchrig.workloads import operators
 from torchrig.workloads.interface import Request, Unsupported
 
@@ -26,11 +27,18 @@ def tensors(inputs):
         yield from each.parameters() if isinstance(each, torch.nn.Module) else [each]
 
 
+def summary(tensor):
+    values = tensor.dequantize() if tensor.is_quantized else tensor.detach()
+    rms = values.to(torch.complex128).abs().square().mean().sqrt()
+    return {"shape": list(tensor.shape), "rms": float(rms)}
+
+
 def observe(case):
     torch.manual_seed(0)
     step = operators.build(Request(**case, device=torch.device("cpu")))
-    before, outputs = digests.input_hash(step.inputs), step.call()
-    found = {"outputs": digests.output_digest(outputs)}
+    before, outputs = fingerprints.input_hash(step.inputs), step.call()
+    leaves = [each for each in output_leaves(outputs).values() if isinstance(each, torch.Tensor)]
+    found = {"outputs": list(map(summary, leaves)), "finite": fingerprints.is_finite(outputs)}
     if case["axes"]["pass"] != "forward":
         with Dispatches() as dispatches:
             step.call()
@@ -38,7 +46,7 @@ def observe(case):
         found["tracked"] = sum(each.requires_grad for each in tensors(step.inputs))
         found["kept"] = any(each.grad is not None for each in tensors(step.inputs))
     step.call()
-    return {**found, "steady": bool(before) and digests.input_hash(step.inputs) == before}
+    return {**found, "steady": bool(before) and fingerprints.input_hash(step.inputs) == before}
 
 
 if __name__ == "__main__":

@@ -42,11 +42,7 @@ def test_every_case_runs_with_finite_outputs_and_steady_inputs(observed):
     assert {name: each["error"] for name, each in observed.items() if "error" in each} == {}
     assert [name for name, each in observed.items() if not each["steady"]] == []
     assert [name for name, each in observed.items() if not each["outputs"]] == []
-    assert [
-        name
-        for name, each in observed.items()
-        if any(output["nan"] or output["+inf"] or output["-inf"] for output in each["outputs"])
-    ] == []
+    assert [name for name, each in observed.items() if not each["finite"]] == []
 
 
 @pytest.mark.torch

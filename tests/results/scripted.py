@@ -8,7 +8,7 @@ from typing import Any
 from rig import call as torchrig
 from torchrig.metrics.kinds import Stored
 from torchrig.metrics.registry import METRICS
-from torchrig.results.analysis import compare, describe_rule
+from torchrig.results.analysis import blank_comparison, compare, describe_rule
 from torchrig.results.files import as_result
 from torchrig.stats.verdicts import Rule, plan_looks
 
@@ -30,15 +30,19 @@ def scripted(
     shard: tuple[int, int] | None = None,
     host: str = "host",
     peak: int | None = None,
+    outputs: Mapping[Any, str] | None = None,
 ) -> Any:
-    """One run whose first arm is the baseline. A case has a time in ns, or a status, an arm."""
+    """One run whose first arm is the baseline. A case has a time in ns, or a status, an arm.
+
+    `outputs` has their verdict by case, or by case and candidate, where it is not `identical`.
+    """
     plan: dict[str, Any] = {"seed": 1, "suites": [], "rounds": None, "budget_s": None}
     plan |= {"timeout_s": 60, "across": None}
     if shard:
         plan["shard"] = {"index": shard[0], "count": shard[1], "plan_hash": "plan"}
     result: Any = {
         "format": "torchrig-result",
-        "format_version": 1,
+        "format_version": 2,
         "runs": [
             {"id": run, "tool": {"name": "torchrig", "version": "0"}, "state": "complete"}
             | {"started": f"2026-01-{day:02}T00:00:00+00:00", "finished": None, "warnings": []}
@@ -59,6 +63,7 @@ def scripted(
         "cases": [],
         "comparisons": [],
     }
+    checked = []
     for case, scripts in cases.items():
         sides = [
             _measurement(script, rounds, noise * (-1) ** place)
@@ -73,9 +78,22 @@ def scripted(
         )
         for side in sides[1:]:
             comparison, *others = compare(case, sides[0], side, RULE)
-            comparison["outputs"] = {"agree": True} if comparison["status"] == "ok" else None
-            result["comparisons"] += [comparison, *others]
+            given = outputs or {}
+            verdict = given.get((case, side["arm"]), given.get(case, "identical"))
+            checks = check_rows(blank_comparison(case, sides[0], side), verdict)
+            result["comparisons"] += [comparison | {"outputs": checks[0]["outputs"]}, *others]
+            checked += checks
+    result["comparisons"] += checked
     return as_result([result])
+
+
+def check_rows(blank: Any, verdict: str) -> list[Any]:
+    if blank["status"] != "ok":
+        return [blank | {"metric": "outputs"}]
+    row = blank | {"metric": "outputs", "verdict": verdict}
+    row["reason"] = "as scripted" if verdict in ("differs", "unchecked") else None
+    row["outputs"] = None if verdict == "unchecked" else {"agree": verdict != "differs"}
+    return [row, blank | {"metric": "warnings", "verdict": "same"}]
 
 
 def sampled(name: str, values: list[int]) -> Any:

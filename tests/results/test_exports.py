@@ -115,13 +115,17 @@ def test_a_junit_reader_sees_each_outcome(exported):
             "broken": [100, "crashed"],
             "dropped": [100, "unsupported"],
             "never": ["unsupported", "unsupported"],
-        }
+        },
+        outputs={"odd": "differs", "same": "unchecked"},
     )
-    result["comparisons"][0]["outputs"] = {"agree": False}
     [suite] = JUnitXml.fromstring(exported(result, "junit").out.encode())
-    assert (suite.tests, suite.failures, suite.errors, suite.skipped) == (8, 2, 2, 2)
+    assert (suite.tests, suite.failures, suite.errors, suite.skipped) == (18, 2, 2, 3)
     assert {case.name: [type(each).__name__ for each in case.result] for case in suite} == {
-        "odd": ["Failure"],
+        **{f"{case}: outputs": [] for case in ("fast", "slow", "edge")},
+        **{f"{case}: warnings": [] for case in ("odd", "same", "fast", "slow", "edge")},
+        "odd: outputs": ["Failure"],
+        "same: outputs": ["Skipped"],
+        "odd": [],
         "same": [],
         "fast": [],
         "slow": ["Failure"],

@@ -47,7 +47,11 @@ def test_results_of_a_release_open_whole():
     assert stored
     stored += [ROOT / f"tests/results/versions/{n + 1}.json" for n in range(FORMAT_VERSION)]
     for path in stored:
-        assert read_result(path) == reported(path) == json.loads(path.read_bytes())
+        written, read = json.loads(path.read_bytes()), read_result(path)
+        assert read == reported(path)
+        # A migration may add comparisons after those that were there, and changes nothing else.
+        rows = read["comparisons"][: len(written["comparisons"])]
+        assert {**read, "format_version": written["format_version"], "comparisons": rows} == written
 
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
@@ -59,7 +63,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("place", "value", "cause"),
     [
-        ("format_version", 2, "Upgrade torchrig"),
+        ("format_version", 3, "Upgrade torchrig"),
         (f"{SIDE}.status", "okay", "The nearest is 'ok'"),
         (f"{SIDE}.metrics.time.value", float("nan"), "metrics.time.value: nan is not a finite"),
         ("hosts.0.hardware.cores", float("inf"), "cores: inf is not a finite"),

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_ind
 
 from results.scripted import scripted
+from rig import compared
 from torchrig.errors import InputError
 from torchrig.report.formats import FORMATS, render
 from torchrig.results.baseline import rebased
@@ -121,7 +122,7 @@ def test_shards_join_in_the_same_arms_in_any_order_and_in_steps(order):
         ("old", "shard1"),
         ("new", "shard1"),
     ]
-    assert [each["verdict"] for each in result["comparisons"]] == ["slower"] * 3
+    assert [each["verdict"] for each in compared(result)] == ["slower"] * 3
     assert [run["warnings"] for run in result["runs"]] == [[], [], []]
     hosts = {case["id"]: case["measurements"][1]["host"] for case in result["cases"]}
     assert hosts == {f"case{n}": f"node{n}" for n in order}
@@ -145,11 +146,11 @@ def test_a_shard_with_other_packages_is_named():
 
 
 def test_another_baseline_in_the_same_run_is_paired_and_labelled_a_new_analysis():
-    result = scripted({"x": [100, 200, 202]}, ["a", "b", "c"])
-    result["comparisons"][1]["outputs"] = {"agree": False}
+    result = scripted({"x": [100, 200, 202]}, ["a", "b", "c"], outputs={("x", "c"): "differs"})
     result = as_result([rebased(result, "b")])
-    found = [(c["candidate"], c["verdict"], c["outputs"]["agree"]) for c in result["comparisons"]]
+    found = [(c["candidate"], c["verdict"], c["outputs"]["agree"]) for c in compared(result)]
     assert found == [("a", "faster", True), ("c", "same", False)]
+    assert [each["verdict"] for each in compared(result, "outputs")] == ["identical", "differs"]
     assert result["comparisons"][0]["ratio"] == pytest.approx(0.5, rel=1e-4)
     assert result["runs"][0]["analysis"]["original_margin"] == 0.05
 

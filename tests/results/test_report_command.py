@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from results.scripted import FOREIGN, refusal, reported, saved, scripted, torchrig
+from rig import compared, comparisons
 from torchrig.results.gates import gate_names
 
 
@@ -25,8 +26,14 @@ def gate(tmp_path):
 
 
 def test_each_gate_trips_on_its_own_finding_only(gate):
-    result = scripted({"slow": [100, 120], "fast": [100, 80], "edge": [100, 104.9], "odd": [9, 9]})
-    result["comparisons"][3]["outputs"] = {"agree": False}
+    times = {"slow": [100, 120], "fast": [100, 80], "edge": [100, 104.9], "odd": [9, 9]}
+    result = scripted(times, outputs={"odd": "differs", "fast": "unchecked"}, peak=1)
+    comparisons(result, "warnings")["edge"]["verdict"] = "new"
+    assert gate("unchecked", result) == ["fast (new): unchecked"]
+    assert gate("warnings", result) == ["edge (new): warnings"]
+    assert [line.split()[-1] for line in gate("any", result)] == [
+        *("slower", "undecided", "unchecked", "warnings", "mismatch")
+    ]
     assert gate("slower", result) == ["slow (new): slower"]
     assert gate("undecided", result) == ["edge (new): undecided"]
     assert gate("mismatch", result) == ["odd (new): mismatch"]
@@ -53,8 +60,7 @@ def test_no_gate_passes_by_measuring_nothing(gate, name):
 
 
 def test_mismatch_needs_some_outputs_to_have_been_compared(gate):
-    result = scripted({"a": [100, 100]})
-    result["comparisons"][0]["outputs"] = None
+    result = scripted({"a": [100, 100]}, outputs={"a": "unchecked"})
     assert gate("mismatch", result) == ["no outputs could be compared"]
 
 
@@ -100,7 +106,7 @@ def test_margin_and_baseline_reach_the_gate(gate):
 def test_a_new_margin_is_labelled_and_leaves_unpaired_ratios_alone(tmp_path):
     paths = [saved(scripted({"a": [100, 108]}, run=run), tmp_path / f"{run}.json") for run in "12"]
     result = reported(*paths, "--margin", "10%")
-    assert [each["verdict"] for each in result["comparisons"]] == ["same", "same", "unpaired"]
+    assert [each["verdict"] for each in compared(result)] == ["same", "same", "unpaired"]
     analysis = result["runs"][0]["analysis"]
     assert (analysis["margin"], analysis["original_margin"]) == (0.1, 0.05)
     assert "no rounds" in refusal("report", FOREIGN / "sweep.json", "--margin", "10%")

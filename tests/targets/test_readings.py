@@ -6,7 +6,7 @@ from torchrig.measure.readings import reading_metrics
 from torchrig.measure.run_state import ArmRecord
 from torchrig.measure.warnings import arm_warnings
 
-INSPECTION = {"outputs": [], "drifts": False, "threads": 1, "threads_asked": 1}
+INSPECTION = {"finite": True, "drifts": False, "threads": 1, "threads_asked": 1}
 
 
 def values(arm):
@@ -42,9 +42,9 @@ def test_throughput_is_all_samples_over_all_time():
 def test_throttling_and_other_users_are_told_but_our_own_arms_are_not():
     calm = {"sm_clock": 1900, "throttled": [], "processes": 2, "resident": 2}
     arm = ArmRecord(inspection=INSPECTION, readings=[[calm]] * 3)
-    assert list(arm_warnings(arm)) == []
+    assert list(arm_warnings("arm", arm)) == []
     arm.readings.append([{"sm_clock": 900, "throttled": ["heat"], "processes": 3, "resident": 2}])
     assert values(arm) == {"sm_clock": 1900, "throttled_blocks": 25}
-    throttled, shared = arm_warnings(arm)
+    throttled, shared = arm_warnings("arm", arm)
     assert "throttled by heat" in throttled
     assert "Other processes" in shared

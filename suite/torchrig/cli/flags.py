@@ -108,12 +108,12 @@ selection_options = group(
     ),
     variant_options,
 )
-running_options = group(
-    click.option(
-        "--files",
-        type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-        help="A folder that workloads may read in a container.",
-    ),
+_files_option = click.option(
+    "--files",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="A folder that workloads may read in a container.",
+)
+_rounds_options = group(
     click.option(
         "--margin",
         type=values.percent,
@@ -137,6 +137,8 @@ running_options = group(
         metavar="DURATION",
         help="Stop measuring after this long, such as 10m; until then, go on past 20 rounds.",
     ),
+)
+_progress_options = group(
     click.option(
         "--timeout",
         type=values.duration,
@@ -160,13 +162,15 @@ running_options = group(
         help="Measure on a Slurm cluster, as a job for each shard.",
     ),
 )
+running_options = group(_files_option, _rounds_options, _progress_options)
 fail_on_option = click.option(
     "--fail-on",
     "gates",
     metavar="GATES",
     multiple=True,
     callback=values.gates,
-    help="Exit with 1 on any of: slower, memory, mismatch, undecided, failed.",
+    help="Exit with 1 on any of: slower, memory, mismatch, unchecked, warnings, undecided, failed. "
+    "`any` is all of them.",
 )
 plan_options = group(
     click.option(
@@ -174,17 +178,15 @@ plan_options = group(
     ),
     fail_on_option,
 )
-measuring_options = group(
-    running_options,
-    plan_options,
-    click.option(
-        "--format",
-        "format_",
-        type=click.Choice(["terminal", "markdown", "csv", "json"], case_sensitive=False),
-        default="terminal",
-        help="What to print.",
-    ),
+_report_format_option = click.option(
+    "--format",
+    "format_",
+    type=click.Choice(["terminal", "markdown", "csv", "json"], case_sensitive=False),
+    default="terminal",
+    help="What to print.",
 )
+measuring_options = group(running_options, plan_options, _report_format_option)
+checking_options = group(_files_option, _progress_options, plan_options, _report_format_option)
 yes_option = click.option("-y", "--yes", is_flag=True, help="Run the result's code without asking.")
 rebuilding_options = group(
     click.option(

@@ -45,6 +45,28 @@ def timeit(statements: tuple[str, ...], setup: tuple[str, ...], **given: Any) ->
 
 
 @click.command()
+@click.argument("subjects", nargs=-1, metavar="[SUITE, FILE or STMT]...")
+@click.option("-s", "--setup", multiple=True, help="Python that runs once before each statement.")
+@flags.environment_options
+@flags.selection_options
+@flags.checking_options
+def check(subjects: tuple[str, ...], setup: tuple[str, ...], **given: Any) -> None:
+    """Compare outputs and warnings, with no timing.
+
+    It exits with 1 if an output differs, the candidate fails, or nothing could be compared. Suites
+    and files are those of `run`, and statements those of `timeit`.
+
+    \b
+    Example:
+      torchrig check quick -e 2.13.0 -e 2.14.1 --fail-on warnings
+      torchrig check -e 2.13.0 -e 2.14.1 -s 'x = torch.rand(8)' 'x.sinh()'
+    """
+    from torchrig.commands import measuring, options
+
+    measuring.check(subjects, setup, flags.record(options.RunOptions, given))
+
+
+@click.command()
 @flags.environment_options
 @flags.data_format_option
 def doctor(format_: str, **given: Any) -> None:
@@ -59,4 +81,4 @@ def doctor(format_: str, **given: Any) -> None:
     doctor.doctor(flags.record(options.EnvironmentOptions, given), format_)
 
 
-COMMANDS = [run, timeit, doctor]
+COMMANDS = [run, timeit, check, doctor]

@@ -112,7 +112,7 @@ def _recorded(path: Path, options: BisectOptions) -> Suite:
     record = replanning.chosen_case(result, options.selection.keywords, options.selection.ids)
     arm = replanning.arms_of(result)[-1]
     suite = replanning.replan(result, [record], [arm]).suites[0]
-    if not replanning.is_built_in(suite.cases[0]):
+    if not suite.cases[0].is_built_in:
         confirm(preview.running(suite.cases), options.yes or options.dry_run)
     return replace(suite, cases=(suite.cases[0].with_values(arm.params),))
 

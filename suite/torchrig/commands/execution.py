@@ -45,7 +45,8 @@ def carry_out(
         index, shards = options.shard
         plan = divide(plan, shards)[index - 1]
     if options.dry_run:
-        require_one_clock(specs)
+        if plan.settings.timed:
+            require_one_clock(specs)
         _print_plan(plan, options.format_)
         return
     out = folder_for(options)
@@ -58,7 +59,8 @@ def carry_out(
         say(f"To go on, repeat the command with --out {out} --resume.")
         raise ending.error
     # A case that was only to be compiled has no time, but it has that figure.
-    if not any(m["metrics"] for case in ending.result["cases"] for m in case["measurements"]):
+    figures = (each["metrics"] for case in ending.result["cases"] for each in case["measurements"])
+    if plan.settings.timed and not any(figures):
         raise MeasureError("Nothing could be measured. The report gives each case's reason.")
     enforce(ending.result, options.gates)
 
@@ -142,7 +144,8 @@ def _print_plan(plan: Plan, format_: str) -> None:
         click.echo(text)
     rounds = " to ".join(dict.fromkeys(map(str, (fewest, most))))
     cost = " to ".join(dict.fromkeys(map(_roughly, (shortest, longest))))
-    click.echo(f"Rounds: {rounds}" + (", or more within the budget" * (plan.max_rounds > most)))
+    if plan.settings.timed:
+        click.echo(f"Rounds: {rounds}" + (", or more within the budget" * (plan.max_rounds > most)))
     click.echo(f"Estimated time, once the environments are built: {cost}")
 
 

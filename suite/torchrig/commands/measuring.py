@@ -1,17 +1,24 @@
-"""`run` and `timeit`. Each is a way to choose suites; the rest is shared."""
+"""`run`, `timeit` and `check`. Each is a way to choose suites; the rest is shared."""
 
+import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from torchrig.catalog.models import HUBS
 from torchrig.commands.execution import carry_out, seed_for
 from torchrig.commands.options import RunOptions
 from torchrig.commands.suites import DEFAULT_SUITES, suites_from
 from torchrig.environments.specs import EnvironmentSpec
+from torchrig.errors import InputError
 from torchrig.measure.run_state import Entry
 from torchrig.measure.running import Ending
 from torchrig.plan.planning import FixedTiming, Plan, make_plan
-from torchrig.plan.suites import Suite, statement_suite
+from torchrig.plan.suites import SUITES, Suite, statement_suite
 from torchrig.report.formats import show
+from torchrig.results.gates import require_untimed
+
+_FILE_ENDINGS = (".yaml", ".yml", ".py")
 
 
 def run(names: Sequence[str], options: RunOptions) -> None:
@@ -20,6 +27,30 @@ def run(names: Sequence[str], options: RunOptions) -> None:
 
 def timeit(statements: tuple[str, ...], setup: Sequence[str], options: RunOptions) -> None:
     measure([statement_suite("\n".join(setup), statements)], options.resolved(), options)
+
+
+def check(subjects: Sequence[str], setup: Sequence[str], options: RunOptions) -> None:
+    require_untimed(options.gates)
+    specs = options.resolved()
+    if len(specs) < 2 and not options.across:
+        raise InputError(
+            "check compares arms, and there is only one. Add a second -e, or --across."
+        )
+    options = replace(options, timed=False, gates=options.gates | {"mismatch"})
+    statements = tuple(each for each in subjects if _is_statement(each, bool(setup)))
+    if setup and not statements:
+        raise InputError("-s needs a statement to go with it.")
+    names = [each for each in subjects if each not in statements]
+    suites = suites_from(names if subjects else DEFAULT_SUITES, options)
+    suites += [statement_suite("\n".join(setup), statements)] if statements else []
+    measure(suites, specs, options)
+
+
+def _is_statement(subject: str, has_setup: bool) -> bool:
+    """Without -s, a bare word is a misspelt suite and not a variable."""
+    if subject in SUITES or subject.startswith(HUBS) or subject.lower().endswith(_FILE_ENDINGS):
+        return False
+    return has_setup or not (os.path.exists(subject) or re.fullmatch(r"[\w./~-]+", subject))
 
 
 def measure(

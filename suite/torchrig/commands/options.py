@@ -74,7 +74,8 @@ class RunOptions(EnvironmentOptions):
     shard: tuple[int, int] | None = None
     gates: frozenset[str] = frozenset()
     format_: str
+    timed: bool = True
 
     def settings(self, seed: int) -> Settings:
         limits = self.margin, self.rounds, self.budget, self.timeout
-        return Settings(seed, *limits, self.across, flags=self.hosting_flags())
+        return Settings(seed, *limits, self.across, flags=self.hosting_flags(), timed=self.timed)

@@ -100,9 +100,7 @@ class Worker:
             if newline:
                 self._pending = rest
                 if line.startswith(b'{"'):  # not the banner of a wrapper script or a site hook
-                    reply = decode(line)
-                    texts = reply.keys() & {"reason", "traceback"}
-                    return reply | {k: without_secrets(reply[k], self._variables) for k in texts}
+                    return decode(line, self._without_secrets)
                 continue
             try:
                 data = self._process.read(self._patience)
@@ -113,6 +111,10 @@ class Worker:
             if not data:
                 raise self._lost("has gone")
             self._pending += data
+
+    def _without_secrets(self, part: dict[str, Any]) -> dict[str, Any]:
+        texts = [key for key in ("reason", "traceback", "text") if isinstance(part.get(key), str)]
+        return part | {key: without_secrets(part[key], self._variables) for key in texts}
 
     def ask(self, request: Request[Reply]) -> Reply:
         self.send(request)

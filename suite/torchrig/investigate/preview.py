@@ -10,7 +10,6 @@ from torchrig.environments.secrets import HIDDEN
 from torchrig.hashing import fingerprint
 from torchrig.investigate.local_inputs import Need
 from torchrig.investigate.rebuilding import index_of, pins
-from torchrig.investigate.replanning import is_built_in
 from torchrig.plan.cases import Case
 from torchrig.report.text import counted, visible_lines
 from torchrig.results.document import Environment
@@ -39,12 +38,12 @@ def installing(environments: Sequence[Environment], base_image: str | None) -> I
 
 def running(cases: Sequence[Case]) -> Iterator[str]:
     """All the code that is not torchrig's own, uncut."""
-    if ours := [case.id for case in cases if is_built_in(case)]:
+    if ours := [case.id for case in cases if case.is_built_in]:
         yield "It runs these built-in cases:"
         yield from _wrapped(_some(ours))
     by_definition: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
-        if not is_built_in(case):
+        if not case.is_built_in:
             by_definition[fingerprint(case.definition)].append(case)
     shown: set[tuple[str, str]] = set()
     for alike in by_definition.values():

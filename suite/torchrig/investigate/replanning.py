@@ -144,10 +144,6 @@ def definition_key(record: document.Case, label: str) -> str | None:
     return next((m.get("definition") for m in record["measurements"] if m["arm"] == label), None)
 
 
-def is_built_in(case: Case) -> bool:
-    return case.workload is WORKLOADS.get(case.workload.name)
-
-
 def _case(record: document.Case, definition: dict[str, Any], varied: Mapping[str, Any]) -> Case:
     name, allocator = record["workload"], definition.pop("allocator")
     known, hidden = WORKLOADS.get(name), record.get("hidden_axes", [])

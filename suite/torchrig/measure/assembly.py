@@ -7,17 +7,16 @@ from typing import Any, cast
 
 from torchrig import __version__
 from torchrig.hashing import fingerprint
-from torchrig.measure.agreement import compare_outputs, compare_with_eager
-from torchrig.measure.attribution import explain
+from torchrig.measure.comparisons import comparisons_of
 from torchrig.measure.journal import Header
 from torchrig.measure.readings import cost_metrics, reading_metrics
 from torchrig.measure.run_state import CaseRecord, RunState
 from torchrig.measure.warnings import arm_warnings, pair_warnings, run_warnings
-from torchrig.metrics.registry import METRICS, sampled_metrics
+from torchrig.metrics.registry import METRICS
 from torchrig.plan.planning import Arm, Plan
 from torchrig.protocol import Description
 from torchrig.results import document
-from torchrig.results.analysis import compare, describe_rule, failed_comparison
+from torchrig.results.analysis import describe_rule
 from torchrig.results.document import (
     FIRST_CALL,
     FORMAT,
@@ -28,9 +27,6 @@ from torchrig.results.document import (
 )
 
 Probes = Mapping[str, Description]
-
-# Along any other axis the arms are meant to compute different things.
-_SAME_WORK_AXES = ("layout", "mode", "record_function", "threads")
 
 
 def now() -> str:
@@ -45,14 +41,14 @@ def assemble(
     probes: Probes,
 ) -> Result:
     plan = run_state.plan
-    cases, times, others = [], [], []
+    cases, firsts, others = [], [], []
     for record in run_state.cases.values():
         case = _case(record, plan, probes)
         cases.append(case)
         for arm in plan.arms:
             if arm.baseline:
-                time, *rest = _compare(record, case, arm, plan, probes)
-                times.append(time)
+                first, *rest = _compare(record, case, arm.baseline, arm.label, plan)
+                firsts.append(first)
                 others += rest
     hardware: dict[str, dict[str, Any]] = {}
     for probe in probes.values():
@@ -75,7 +71,7 @@ def assemble(
         ],
         "definitions": {fingerprint(case.definition): case.definition for case in plan.cases},
         "cases": cases,
-        "comparisons": times + others,
+        "comparisons": firsts + others,
     }
 
 
@@ -111,6 +107,9 @@ def _run(
     steps = {"iterations": settings.single_steps} if settings.single_steps else {}
     if options := steps | (asdict(settings.fixed_timing) if settings.fixed_timing else {}):
         run["plan"]["options"] = options
+    if not settings.timed:
+        run["plan"]["timed"], run["warnings"] = False, list(plan.notes)
+        del run["analysis"], run["rounds"]
     if plan.shard:
         run["plan"]["shard"] = cast(document.Shard, asdict(plan.shard))
     return run
@@ -131,6 +130,8 @@ def _case(record: CaseRecord, plan: Plan, probes: Probes) -> document.Case:
         case["hidden_axes"] = record.case.hidden_axes
     if record.case.stores_entry:
         case["entry"] = record.case.workload.entry
+    if record.case.output_rules:
+        case["output_rules"] = record.case.output_rules
     work = [arm.inspection["work"] for arm in record.arms.values() if arm.inspection]
     if work and work[0] and all(each == work[0] for each in work):
         case["work"] = work[0]
@@ -156,9 +157,9 @@ def _measurement(record: CaseRecord, arm: Arm, probe: Description) -> Measuremen
         if seen.failure.get("traceback"):
             measurement["traceback"] = seen.failure["traceback"]
         measurement["metrics"] = cost_metrics(seen.failure.get("costs", {}))
-    elif seen.inspection is None:
+    elif not record.done:
         measurement["status"], measurement["reason"] = "missing", "the run ended before this case"
-    else:
+    elif seen.inspection:
         for key in ("allocator", "timing", "threads", "input_hash"):
             measurement[key] = seen.inspection[key]
         measurement["metrics"] = {
@@ -171,40 +172,18 @@ def _measurement(record: CaseRecord, arm: Arm, probe: Description) -> Measuremen
             **cost_metrics(seen.inspection["costs"]),
             **reading_metrics(seen),
         }
-        if agreement := compare_with_eager(seen.inspection):
-            measurement["against_eager"] = agreement
+    if seen.against_eager and not seen.failure:
+        measurement["against_eager"] = seen.against_eager
     return measurement
 
 
 def _compare(
-    record: CaseRecord, case: document.Case, arm: Arm, plan: Plan, probes: Probes
+    record: CaseRecord, case: document.Case, baseline: str, candidate: str, plan: Plan
 ) -> list[Comparison]:
-    """Compare `arm` with its baseline, and add to the case's warnings what casts doubt on that."""
-    base = next(each for each in plan.arms if each.label == arm.baseline)
+    """Also adds to the case's warnings what casts doubt on the comparison."""
     measured = {each["arm"]: each for each in case["measurements"]}
-    comparisons = compare(case["id"], measured[base.label], measured[arm.label], plan.rule)
-    comparison = comparisons[0]
-    before, after = record.arms[base.label].inspection, record.arms[arm.label].inspection
-    if comparison["status"] != "ok" or before is None or after is None:
-        return comparisons
-    failures = record.arms[base.label].sample_failure, record.arms[arm.label].sample_failure
-    if any(failures):
-        # They are all read in one request, so the first stands for the rest.
-        comparisons.append(failed_comparison(comparison, sampled_metrics()[0].name, *failures))
-    if explanation := explain(record.arms[base.label].profiles, record.arms[arm.label].profiles):
-        comparison["explanation"] = explanation
-    warnings = list(pair_warnings(record.arms[base.label], record.arms[arm.label]))
-    shared = record.case.axes.keys() - record.case.workload.params.keys()
-    if all(axis in _SAME_WORK_AXES and axis in shared for axis in arm.params):
-        generators = {
-            (probe["torch"], probe["target"], each.params.get("mode"))
-            for each in (base, arm)
-            for probe in [probes[each.environment]]
-        }
-        outputs = compare_outputs(before, after, same_generator=len(generators) == 1)
-        if isinstance(outputs, str):
-            warnings.append(outputs)
-        else:
-            comparison["outputs"] = outputs
-    case["warnings"] += [text for text in warnings if text not in case["warnings"]]
+    seen = record.arms[baseline], record.arms[candidate]
+    comparisons = comparisons_of(case["id"], (measured[baseline], measured[candidate]), seen, plan)
+    if comparisons[0]["status"] == "ok":
+        case["warnings"] += [text for text in pair_warnings(*seen) if text not in case["warnings"]]
     return comparisons

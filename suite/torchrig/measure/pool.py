@@ -131,8 +131,10 @@ class WorkerPool:
             for label, built in self.environments.items():
                 # Each arm draws its own, so that no lucky layout stays with one of them.
                 random = Random(f"{self._seed}/{number}/{label}")
+                # But the first round compares outputs, where sets must iterate in one order.
+                hashing = Random(self._seed) if number <= 1 else random
                 variables = {
-                    "PYTHONHASHSEED": str(random.randrange(1, 1 << 32)),
+                    "PYTHONHASHSEED": str(hashing.randrange(1, 1 << 32)),
                     # Or a library's `is_available()` would start CUDA before the fork.
                     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
                     **built.spec.variables,

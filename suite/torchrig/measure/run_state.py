@@ -7,8 +7,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 from torchrig.metrics.registry import METRICS, sampled_metrics
 from torchrig.plan.cases import Case
 from torchrig.plan.planning import ONE_ARM_ROUNDS, Arm, Plan
-from torchrig.protocol import Conditions, Failure, FirstCall, Profiled
-from torchrig.results.document import Round, RunRound, Status, step_times
+from torchrig.protocol import Conditions, Failure, FirstCall, Profiled, Warned
+from torchrig.results.document import Agreement, OutputCheck, Round, RunRound, Status, step_times
 
 Turns = Literal["block", "round"]
 Reading = dict[str, Any]
@@ -19,7 +19,8 @@ class Inspection(Conditions, FirstCall):
 
 
 class Outcome(TypedDict):
-    """One arm's part in one round of a case. `inspection` comes with its first round.
+    """One arm's part in one round of a case. `inspection` comes with its first round, as do
+    `outputs` and `new_warnings`, which are against its baseline, and `against_eager`.
 
     `readings` are what the device said after each block, by instance. `peaks` has a value of
     each sampled metric, unless taking them ended in a `sample_failure`.
@@ -36,6 +37,9 @@ class Outcome(TypedDict):
     peaks: NotRequired[dict[str, float]]
     sample_failure: NotRequired[Failure]
     profiles: NotRequired[list[Profiled]]
+    outputs: NotRequired[OutputCheck]
+    new_warnings: NotRequired[list[Warned]]
+    against_eager: NotRequired[Agreement]
 
 
 class Entry(TypedDict):
@@ -59,6 +63,9 @@ class ArmRecord:
     samples: dict[str, list[float]] = field(default_factory=dict)
     sample_failure: Failure | None = None
     profiles: list[list[Profiled]] = field(default_factory=list)
+    outputs: OutputCheck | None = None
+    new_warnings: list[Warned] | None = None
+    against_eager: Agreement | None = None
 
     @property
     def step_ns(self) -> float | None:
@@ -94,7 +101,10 @@ class RunState:
             arm.inspection = outcome.get("inspection", arm.inspection)
             arm.loaded.update(outcome.get("loaded", ()))
             if outcome["status"] == "ok":
-                arm.rounds.append(outcome["round"])
+                arm.outputs = outcome.get("outputs", arm.outputs)
+                arm.new_warnings = outcome.get("new_warnings", arm.new_warnings)
+                arm.against_eager = outcome.get("against_eager", arm.against_eager)
+                arm.rounds += [outcome["round"]] if self.plan.settings.timed else []
                 arm.readings += outcome.get("readings", ())
                 arm.profiles += [outcome["profiles"]] if "profiles" in outcome else []
                 for name, value in outcome.get("peaks", {}).items():

@@ -46,7 +46,8 @@ def run_plan(
     resume: bool,
     progress: Progress,
 ) -> Ending:
-    require_one_clock(specs)
+    if plan.settings.timed:
+        require_one_clock(specs)
     header = header_for(plan, out, resume)
     return run_built(plan, build_all(specs, context, to_run=True), context, out, header, progress)
 
@@ -138,8 +139,11 @@ def plan_hash(plan: Plan) -> str:
     cases = [(case.id, case.definition) for case in plan.cases]
     arms, settings = list(map(asdict, plan.arms)), plan.settings
     fixed_timing = settings.single_steps, settings.fixed_timing and asdict(settings.fixed_timing)
-    profiled = ["profiled"] * settings.profiled
-    return fingerprint(cases, arms, asdict(plan.rule), settings.seed, fixed_timing, *profiled)
+    profiled = ["profiled"] * settings.profiled + ["untimed"] * (not settings.timed)
+    rules = [(case.id, case.output_rules) for case in plan.cases if case.output_rules]
+    return fingerprint(
+        cases, arms, asdict(plan.rule), settings.seed, fixed_timing, *profiled, *rules
+    )
 
 
 def _identity(environments: Sequence[Environment], pool: WorkerPool) -> str:

@@ -7,6 +7,7 @@ from random import Random
 from typing import Protocol
 
 from torchrig.environments.workers import WorkerLost
+from torchrig.measure.drivers.checks import check_case
 from torchrig.measure.drivers.steps import measure_case
 from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.journal import Journal
@@ -77,7 +78,8 @@ class Scheduler:
                 break
             self._preload(workers, previous, loaded)
             self._progress.case(record.case.id)
-            entry = measure_case(context, record, self._run_state.open_arms(record))
+            driver = measure_case if settings.timed else check_case
+            entry = driver(context, record, self._run_state.open_arms(record))
             entry["seconds"] = round(self._clock() - begun, 3)
             self._journal.add_entry(entry)
             self._progress.measured(entry)

@@ -18,7 +18,7 @@ def arm_warnings(label: str, arm: ArmRecord) -> Iterator[str]:
         return
     if failure := arm.sample_failure:
         yield f"Its memory was not measured in {label}, but its time stands: {failure['reason']}"
-    if any(each["nan"] or each["+inf"] or each["-inf"] for each in arm.inspection["outputs"]):
+    if not arm.inspection.get("finite", True):  # an earlier release's journal does not say
         yield "The output holds NaN or infinity, which can be faster or slower than real values."
     if arm.inspection["drifts"]:
         yield "The step changes its inputs, so later steps may do other work. Work on a copy."

@@ -75,6 +75,18 @@ class RatioMetric(ABC):
 
 
 @dataclass(frozen=True)
+class Check:
+    """A metric with no figure: its verdict is found once for a case, and needs no rounds.
+
+    `gates` has the gate that each other verdict trips.
+    """
+
+    name: str
+    passing: tuple[Verdict, ...]
+    gates: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class SampledMetric(RatioMetric):
     """The worker reads it once in a round, after the blocks. Less than `floor` counts as that."""
 

@@ -1,6 +1,6 @@
 """Every metric that gets a verdict. Scheduling, assembly, gates, reports and exports read this."""
 
-from torchrig.metrics.kinds import RatioMetric, SampledMetric
+from torchrig.metrics.kinds import Check, RatioMetric, SampledMetric
 from torchrig.metrics.peak_memory import PEAK_DEVICE_MEMORY, PEAK_HOST_MEMORY
 from torchrig.metrics.step_time import STEP_TIME
 
@@ -8,6 +8,12 @@ from torchrig.metrics.step_time import STEP_TIME
 METRICS: dict[str, RatioMetric] = {
     metric.name: metric for metric in (STEP_TIME, PEAK_HOST_MEMORY, PEAK_DEVICE_MEMORY)
 }
+
+OUTPUTS = Check(
+    "outputs", ("identical", "close"), {"differs": "mismatch", "unchecked": "unchecked"}
+)
+WARNINGS = Check("warnings", ("same",), {"new": "warnings"})
+CHECKS = {check.name: check for check in (OUTPUTS, WARNINGS)}
 
 
 def sampled_metrics() -> list[SampledMetric]:

@@ -9,7 +9,9 @@ from typing import Any
 from torchrig.catalog.axes import AXES
 from torchrig.catalog.kinds import KINDS
 from torchrig.catalog.workload import Workload
+from torchrig.catalog.workloads import WORKLOADS
 from torchrig.errors import InputError, unknown
+from torchrig.results.document import OutputRules
 
 Value = str | int | float | bool | None
 
@@ -25,10 +27,15 @@ class Case:
     tags: frozenset[str] = frozenset()
     captions: Mapping[str, str] = field(default_factory=dict)
     optional: bool = False
+    output_rules: OutputRules = field(default_factory=OutputRules)
 
     @property
     def kind(self) -> str:
         return str(self.workload.definition["kind"])
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.workload == WORKLOADS.get(self.workload.name)
 
     @property
     def stores_entry(self) -> bool:

@@ -2,6 +2,7 @@
 
 from torchrig.plan.cases import Case
 from torchrig.plan.planning import BLOCKS, FEWEST_BLOCKS, ROUND_NS, Plan
+from torchrig.protocol import RECORDED_CALLS
 
 # Seconds on a 2-core virtual machine, from the rounds of the built-in suites.
 _INTERPRETERS = 2.5
@@ -10,12 +11,13 @@ _LARGE_INPUTS = 0.8  # drawing those of a memory-bound operator
 _MODEL_BUILD = 0.3
 _COMPILE = 20.0  # once; later rounds find it in the cache
 _COMPILED_OPEN = 2.0
+_RECORDING = 0.05  # one arm of a case: a fork, building, and hashing its outputs
 _USUAL_LOOKS = 3  # those before --budget doubles the rounds
 
 
 def round_seconds(case: Case, single_steps: int | None = None) -> float:
     """One arm's share of one round. A statement is taken to be short."""
-    step = case.workload.step_seconds * (3 if case.axes.get("pass") == "train" else 1)
+    step = _step_seconds(case)
     blocks = max(FEWEST_BLOCKS * step, min(BLOCKS * step, ROUND_NS / 1e9))
     if single_steps:
         blocks = single_steps * step
@@ -24,9 +26,26 @@ def round_seconds(case: Case, single_steps: int | None = None) -> float:
     return _SHORT_CASE + building + 2 * step + blocks
 
 
+def _check_seconds(case: Case) -> float:
+    """One arm's share of a check in which the hashes agree."""
+    building = _MODEL_BUILD * (case.kind == "model") + _COMPILE * _compiles(case)
+    return (
+        _RECORDING
+        + building
+        + _LARGE_INPUTS * ("memory-bound" in case.tags)
+        + RECORDED_CALLS * _step_seconds(case)
+    )
+
+
+def _step_seconds(case: Case) -> float:
+    return case.workload.step_seconds * (3 if case.axes.get("pass") == "train" else 1)
+
+
 def case_seconds(plan: Plan, case: Case) -> float:
     """What a case costs in all its arms, if it leaves at the first look."""
     sides = [case.with_values(arm.params) for arm in plan.arms]
+    if not plan.settings.timed:
+        return sum(map(_check_seconds, sides))
     each = sum(round_seconds(side, plan.settings.single_steps) for side in sides)
     return _COMPILE * sum(map(_compiles, sides)) + each * plan.rule.looks[0].rounds
 
@@ -34,6 +53,8 @@ def case_seconds(plan: Plan, case: Case) -> float:
 def estimate(plan: Plan) -> list[tuple[int, float]]:
     """Rounds and seconds if every case leaves at the first look, and if none leaves early."""
     cases = [case.with_values(arm.params) for case in plan.cases for arm in plan.arms]
+    if not plan.settings.timed:
+        return [(1, _INTERPRETERS + sum(map(_check_seconds, cases)))] * 2
     each = _INTERPRETERS + sum(round_seconds(case, plan.settings.single_steps) for case in cases)
     once = _COMPILE * sum(map(_compiles, cases))
     looks, budget = plan.rule.looks[:_USUAL_LOOKS], plan.settings.budget or float("inf")

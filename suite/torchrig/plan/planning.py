@@ -41,7 +41,8 @@ class Settings:
     """With `single_steps`, a round times that many calls one by one, in place of blocks.
 
     `flags` are those that the environments need, beside their specs, to run a case again.
-    A `profiled` round ends with each arm under the profiler.
+    A `profiled` round ends with each arm under the profiler. A plan that is not `timed` has one
+    round, which only compares outputs and warnings.
     """
 
     seed: int
@@ -54,6 +55,7 @@ class Settings:
     fixed_timing: FixedTiming | None = None
     flags: tuple[str, ...] = ()
     profiled: bool = False
+    timed: bool = True
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def make_plan(
 
 def rule_for(cases: int, arms: Sequence[Arm], settings: Settings) -> Rule:
     candidates = sum(arm.baseline is not None for arm in arms)
-    rounds = settings.rounds or (None if candidates else ONE_ARM_ROUNDS)
+    rounds = (settings.rounds or (None if candidates else ONE_ARM_ROUNDS)) if settings.timed else 1
     looks = plan_looks(rounds, open_ended=settings.budget is not None)
     return Rule(settings.margin, max(1, candidates * cases), looks)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Final
 
-from torchrig.metrics.registry import METRICS
+from torchrig.metrics.registry import CHECKS, METRICS
 from torchrig.report.figures import number, ratio, value_of
 from torchrig.report.rates import rates
 from torchrig.report.text import counted
@@ -190,6 +190,8 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
     compared: dict[tuple[str, str], set[str]] = {}
     explained = set()
     for comparison in result["comparisons"]:
+        if comparison["paired"] and comparison["metric"] in CHECKS:
+            continue
         sides = [(comparison["case"], comparison[side]) for side in ("baseline", "candidate")]
         findings.append(_compared(comparison, *map(measured.get, sides)))
         for side in sides:

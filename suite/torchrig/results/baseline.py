@@ -1,11 +1,13 @@
 """`--baseline`: compare with another arm than the one that a result was made with."""
 
-from collections.abc import Mapping
+from collections import defaultdict
 
 from torchrig.errors import InputError
-from torchrig.results.analysis import compare, recorded_rule
+from torchrig.metrics.registry import OUTPUTS
+from torchrig.results.analysis import blank_comparison, compare, recorded_rule
 from torchrig.results.consistency import uneven_round
-from torchrig.results.document import TIME, Agreement, Comparison, Result, Run
+from torchrig.results.document import TIME, Comparison, Result, Run
+from torchrig.results.inferred_outputs import inferred_outputs
 from torchrig.results.merging import compared
 from torchrig.results.parts import split
 from torchrig.results.unpaired import measurement_in, unpaired_comparison
@@ -36,24 +38,23 @@ def _paired_with(part: Result, label: str) -> Result:
     ]
     analysis = runs[0].get("analysis")
     rule = analysis and recorded_rule(analysis)
-    outputs = {
-        (each["case"], each["baseline"], each["candidate"]): each["outputs"]
-        for each in part["comparisons"]
-        if each["outputs"]
-    }
+    timed = runs[0].get("plan", {}).get("timed", True)
+    outputs = defaultdict(list)
+    for each in part["comparisons"]:
+        if each["metric"] == OUTPUTS.name and each["paired"]:
+            outputs[each["case"]].append(each)
     comparisons: list[Comparison] = [c for c in part["comparisons"] if c["baseline"] == label]
     comparisons = [each for each in comparisons if each["candidate"] not in moved]
-    labels = [arm["label"] for arm in part["arms"]]
     for case in part["cases"]:
         for other in moved:
             sides = measurement_in(case, label), measurement_in(case, other)
+            row = inferred_outputs(blank_comparison(case["id"], *sides), outputs[case["id"]])
             if rule and uneven_round(*sides) is None:
-                new, *others = compare(case["id"], *sides, rule)
-            else:
-                new, others = unpaired_comparison(case["id"], *sides, TIME), []
-            if new["status"] == "ok":
-                new["outputs"] = _agreement(outputs, case["id"], label, other, labels)
-            comparisons += [new, *others]
+                time, *others = compare(case["id"], *sides, rule)
+                comparisons += [{**time, "outputs": row["outputs"]}, *others]
+            elif timed:
+                comparisons.append(unpaired_comparison(case["id"], *sides, TIME))
+            comparisons += [row] if outputs[case["id"]] else []
     return {
         **part,
         "runs": runs,
@@ -75,25 +76,3 @@ def _marked(run: Run, label: str, comparisons: int) -> Run:
         },
         "warnings": [*run["warnings"], f"The verdicts are a new analysis, against {label}."],
     }
-
-
-def _agreement(
-    outputs: Mapping[tuple[str, str, str], Agreement],
-    case: str,
-    baseline: str,
-    candidate: str,
-    labels: list[str],
-) -> Agreement | None:
-    """Outputs aren't stored, so agreement can only be inferred from the recorded pairs."""
-    if direct := outputs.get((case, candidate, baseline)):
-        # The relative error was scaled by the other side.
-        swapped = direct.copy()
-        swapped.pop("max_rel_error", None)
-        return swapped
-    for third in labels:
-        old, new = outputs.get((case, third, baseline)), outputs.get((case, third, candidate))
-        if old and new and old["agree"] and new["agree"]:
-            return {"agree": True, "reason": f"both agree with {third}"}
-        if old and new and old["agree"] != new["agree"]:
-            return {"agree": False, "reason": f"only one of the two agrees with {third}"}
-    return None

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
+from torchrig.metrics.registry import CHECKS
 from torchrig.results.document import TIME, Arm, Comparison, Measurement, Metric, Result, Run
 from torchrig.schemas import Violation
 
@@ -153,7 +154,14 @@ def _figures(comparison: Comparison) -> Iterator[str]:
         yield "its status is ok, so it needs a verdict."
     if verdict is not None and (verdict == "unpaired") == comparison["paired"]:
         yield f"the verdict {verdict} contradicts 'paired'."
-    if ratio is None and verdict not in (None, "undecided", "unpaired"):
+    if comparison["paired"] and verdict and (check := CHECKS.get(comparison["metric"])):
+        if verdict not in (*check.passing, *check.gates) or ratio is not None:
+            yield f"{check.name} can't have the verdict {verdict}, or a ratio."
+    elif verdict in {word for each in CHECKS.values() for word in (*each.passing, *each.gates)} - {
+        "same"
+    }:
+        yield f"{comparison['metric']} can't have the verdict {verdict}."
+    elif ratio is None and verdict not in (None, "undecided", "unpaired"):
         yield f"the verdict {verdict} needs a ratio."
     if ratio is not None and not SMALLEST <= ratio <= LARGEST:
         yield f"its ratio is outside {SMALLEST} to {LARGEST}."
@@ -167,6 +175,8 @@ def _sides(
     labels = comparison["baseline"], comparison["candidate"]
     if labels[0] == labels[1]:
         yield "it compares an arm with itself."
+    if comparison.get("closer") not in (None, *labels):
+        yield "closer names neither of its arms."
     if comparison["paired"] and arms[labels[0]]["run"] != arms[labels[1]]["run"]:
         yield "it is paired, but its arms are from different runs."
     if comparison["status"] != "ok":

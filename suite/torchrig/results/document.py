@@ -3,14 +3,27 @@
 from typing import Any, Final, Literal, NotRequired, TypedDict
 
 FORMAT: Final = "torchrig-result"
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 TIME: Final = "time"
 FIRST_CALL: Final = "first_call"
 COMPILE: Final = "compile"
 
 Scalar = str | int | float | bool | None
 Status = Literal["ok", "failed", "crashed", "timeout", "out_of_memory", "unsupported", "missing"]
-Verdict = Literal["slower", "faster", "same", "undecided", "unpaired", "larger", "smaller"]
+Verdict = Literal[
+    "slower",
+    "faster",
+    "same",
+    "undecided",
+    "unpaired",
+    "larger",
+    "smaller",
+    "identical",
+    "close",
+    "differs",
+    "unchecked",
+    "new",
+]
 State = Literal["complete", "out_of_budget", "interrupted", "failed", "imported"]
 
 FAILURES: Final = ("failed", "crashed", "timeout", "out_of_memory")
@@ -37,6 +50,7 @@ class RunPlan(TypedDict):
     flags: NotRequired[list[str]]
     shard: NotRequired[Shard]
     options: NotRequired[dict[str, Any]]
+    timed: NotRequired[bool]
 
 
 class Look(TypedDict):
@@ -139,6 +153,39 @@ class Agreement(TypedDict):
     cosine: NotRequired[float]
 
 
+class OutputRules(TypedDict, total=False):
+    rtol: float
+    atol: float
+    ignore: list[str]
+
+
+class Difference(TypedDict):
+    call: int
+    path: str
+    index: NotRequired[list[int]]
+    baseline: str
+    candidate: str
+    elements: NotRequired[int]
+    of: NotRequired[int]
+
+
+class OutputCheck(TypedDict):
+    """The fields of a comparison that say how outputs compare."""
+
+    verdict: Verdict
+    reason: str | None
+    outputs: Agreement | None
+    closer: NotRequired[str | None]
+    differences: NotRequired[list[Difference]]
+    notes: NotRequired[list[str]]
+
+
+class NewWarning(TypedDict):
+    category: str
+    text: str
+    during: Literal["setup", "step"]
+
+
 class Measurement(TypedDict):
     arm: str
     status: Status
@@ -166,6 +213,7 @@ class Case(TypedDict):
     hidden_axes: NotRequired[list[str]]
     entry: NotRequired[dict[str, Any]]
     work: NotRequired[dict[str, float]]
+    output_rules: NotRequired[OutputRules]
     warnings: list[str]
     measurements: list[Measurement]
 
@@ -223,6 +271,11 @@ class Comparison(TypedDict):
     rounds_needed: int | None
     outputs: Agreement | None
     explanation: NotRequired[Explanation]
+    closer: NotRequired[str | None]
+    differences: NotRequired[list[Difference]]
+    notes: NotRequired[list[str]]
+    sampled: NotRequired[bool]
+    warnings: NotRequired[list[NewWarning]]
 
 
 class Result(TypedDict):

@@ -13,6 +13,7 @@ from torchrig.errors import InputError, MeasureError
 from torchrig.results.consistency import first_inconsistency, wild_number
 from torchrig.results.decoding import json_values, read_text
 from torchrig.results.document import FORMAT, FORMAT_VERSION, Result
+from torchrig.results.migrations import migrated
 from torchrig.results.text import visible
 from torchrig.results.whole_numbers import restore_whole_numbers
 from torchrig.schemas import first_violation
@@ -52,7 +53,7 @@ def as_result(values: list[Any]) -> Result:
         restore_whole_numbers(result)
     if cause := fault or first_inconsistency(result):
         raise InputError(f"it is not a valid result: {cause}")
-    return result
+    return migrated(result)
 
 
 def read_result(path: Path) -> Result:

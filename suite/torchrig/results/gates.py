@@ -3,14 +3,23 @@
 from collections.abc import Collection, Iterator
 
 from torchrig.errors import InputError
-from torchrig.metrics.registry import METRICS
+from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS
 from torchrig.results.document import TIME, Comparison, Result
 from torchrig.stats.verdicts import FIRST_LOOK
 
+ANY = "any"
+
 
 def gate_names() -> tuple[str, ...]:
-    own = dict.fromkeys(metric.gate for metric in METRICS.values())
-    return (*own, "mismatch", "undecided", "failed")
+    return (*_timed_gates(), *_check_gates(), "undecided", "failed", ANY)
+
+
+def _timed_gates() -> list[str]:
+    return list(dict.fromkeys(metric.gate for metric in METRICS.values()))
+
+
+def _check_gates() -> list[str]:
+    return [gate for check in CHECKS.values() for gate in check.gates.values()]
 
 
 def require_comparison(gates: Collection[str], arms: int) -> None:
@@ -22,11 +31,21 @@ def require_comparison(gates: Collection[str], arms: int) -> None:
         )
 
 
+def require_untimed(gates: Collection[str]) -> None:
+    if timed := [gate for gate in (*_timed_gates(), "undecided") if gate in gates]:
+        raise InputError(
+            f"--fail-on {timed[0]} needs rounds, and check has none. Use torchrig run."
+        )
+
+
 def tripped(result: Result, gates: Collection[str]) -> list[str]:
     """One line for each thing that trips a gate. A gate can't pass by measuring nothing."""
     if not gates:
         return []
     require_comparison(gates, len(result["arms"]))
+    if ANY in gates:
+        timed = any(run.get("plan", {}).get("timed", True) for run in result["runs"])
+        gates = {*gates, "failed", *_check_gates(), *([*_timed_gates(), "undecided"] * timed)}
     lines = [
         f"{comparison['case']} ({comparison['candidate']}): {cause}"
         for comparison in result["comparisons"]
@@ -53,7 +72,7 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
         and "against_eager" in each
         and not each["against_eager"]["agree"]
     ]
-    return lines + list(_nothing_shown(result, gates))
+    return list(dict.fromkeys([*lines, *_nothing_shown(result, gates)]))
 
 
 def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
@@ -66,23 +85,20 @@ def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
     if "ok" not in statuses:
         yield "nothing was measured in every arm"
         return
-    if "mismatch" in gates and not any(each["outputs"] for each in result["comparisons"]):
+    rows = [each for each in result["comparisons"] if each["paired"] and each["status"] == "ok"]
+    compared = (e for e in rows if e["metric"] == OUTPUTS.name and e["verdict"] != "unchecked")
+    if "mismatch" in gates and not any(compared):
         yield "no outputs could be compared"
-    timed = [
-        each
-        for each in result["comparisons"]
-        if each["metric"] == TIME and each["paired"] and each["status"] == "ok"
-    ]
-    for gate in sorted({metric.gate for metric in METRICS.values()}.intersection(gates)):
+    wanted = {gate: f"its {gate} was not measured" for gate in _timed_gates()}
+    wanted |= {"slower": "it was not timed", "unchecked": "its outputs were not compared"}
+    wanted |= {"warnings": "its warnings were not recorded"}
+    for gate in (gate for gate in wanted if gate in gates):
         names = {name for name, metric in METRICS.items() if metric.gate == gate}
-        seen = {
-            _pair(each)
-            for each in result["comparisons"]
-            if each["metric"] in names and each["status"] == "ok"
-        }
-        for each in timed:
+        names |= {name for name, check in CHECKS.items() if gate in check.gates.values()}
+        seen = {_pair(each) for each in rows if each["metric"] in names}
+        for each in rows:
             if _pair(each) not in seen:
-                yield f"{each['case']} ({each['candidate']}): its {gate} was not measured"
+                yield f"{each['case']} ({each['candidate']}): {wanted[gate]}"
 
 
 def _pair(comparison: Comparison) -> tuple[str, str, str]:
@@ -91,20 +107,24 @@ def _pair(comparison: Comparison) -> tuple[str, str, str]:
 
 def _causes(comparison: Comparison, gates: Collection[str]) -> Iterator[str]:
     baseline, candidate = comparison["baseline_status"], comparison["candidate_status"]
+    name, verdict = comparison["metric"], comparison["verdict"]
     if candidate == "unsupported" and baseline == "ok":
         yield "no longer supported"
     elif candidate not in ("ok", "unsupported"):
         yield candidate
-    elif baseline == candidate == "ok":
-        if not comparison["paired"]:
-            yield "unpaired"
-        elif comparison["metric"] != TIME and (metric := METRICS.get(comparison["metric"])):
-            tripping = (metric.worse, "undecided") if "undecided" in gates else (metric.worse,)
-            if metric.gate in gates and comparison["verdict"] in tripping:
-                yield f"{metric.name} {comparison['verdict']}"
-        elif comparison["rounds"] < FIRST_LOOK:
-            yield f"only {comparison['rounds']} of the {FIRST_LOOK} rounds that a verdict needs"
-        elif comparison["verdict"] in gates:
-            yield str(comparison["verdict"])
-        if "mismatch" in gates and comparison["outputs"] and not comparison["outputs"]["agree"]:
-            yield "mismatch"
+    elif baseline != "ok":
+        if "unchecked" in gates and name == OUTPUTS.name and baseline != candidate:
+            yield f"unchecked, for the baseline's status is {baseline}"
+    elif not comparison["paired"]:
+        yield "unpaired"
+    elif check := CHECKS.get(name):
+        if (gate := check.gates.get(str(verdict))) in gates:
+            yield str(gate)
+    elif name != TIME and (metric := METRICS.get(name)):
+        tripping = (metric.worse, "undecided") if "undecided" in gates else (metric.worse,)
+        if metric.gate in gates and verdict in tripping:
+            yield f"{name} {verdict}"
+    elif comparison["rounds"] < FIRST_LOOK:
+        yield f"only {comparison['rounds']} of the {FIRST_LOOK} rounds that a verdict needs"
+    elif verdict in gates:
+        yield str(verdict)

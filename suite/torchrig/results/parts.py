@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from torchrig.results.document import Arm, Case, Measurement, Result, Run, Shard
+from torchrig.results.document import Arm, Case, Comparison, Measurement, Result, Run, Shard
 
 
 def shard_of(run: Run) -> Shard | None:
@@ -63,6 +63,16 @@ def renamed(
     def arm(label: str) -> str:
         return arms.get(label, label)
 
+    def comparison(old: Comparison) -> Comparison:
+        new: Comparison = {
+            **old,
+            "baseline": arm(old["baseline"]),
+            "candidate": arm(old["candidate"]),
+        }
+        if closer := old.get("closer"):
+            new["closer"] = arm(closer)
+        return new
+
     def measurement(old: Measurement) -> Measurement:
         new: Measurement = {**old, "arm": arm(old["arm"])}
         if "host" in old:
@@ -91,10 +101,7 @@ def renamed(
             {**case, "measurements": [measurement(each) for each in case["measurements"]]}
             for case in part["cases"]
         ],
-        "comparisons": [
-            {**each, "baseline": arm(each["baseline"]), "candidate": arm(each["candidate"])}
-            for each in part["comparisons"]
-        ],
+        "comparisons": [comparison(each) for each in part["comparisons"]],
     }
 
 

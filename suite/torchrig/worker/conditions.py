@@ -17,7 +17,7 @@ from torchrig.worker import machine
 from torchrig.workloads.interface import Unsupported
 
 _LIBC = ctypes.CDLL(None)
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_PERTURB = -1, -3, -6
 _PR_SET_PDEATHSIG = 1
 _GRAIN = 1 << 15  # elements that torch gives each thread, at the least
 _CORES, _PHYSICAL = machine.cores()
@@ -26,12 +26,12 @@ if "numpy" in sys.modules:
     import_module("numpy.random")  # loaded on first use, which would be too late to seed it
 
 
-def seed() -> None:
+def seed(number: int = 0) -> None:
     """The same in every run, so that results from different runs saw the same data."""
-    torch.manual_seed(0)
-    random.seed(0)
+    torch.manual_seed(number)
+    random.seed(number)
     if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed(0)
+        sys.modules["numpy.random"].seed(number)
 
 
 def become_expendable() -> None:
@@ -53,6 +53,12 @@ def fix_allocator() -> bool:
     return bool(
         _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20) and _LIBC.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
     )
+
+
+def fill_new_memory(byte: int) -> None:
+    """Where there is glibc."""
+    if hasattr(_LIBC, "mallopt"):
+        _LIBC.mallopt(_M_PERTURB, byte ^ 0xFF)
 
 
 def use_compile_cache(folder: str) -> None:

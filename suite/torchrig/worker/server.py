@@ -9,6 +9,7 @@ from __future__ import annotations
 import base64
 import gc
 import os
+import shutil
 import signal
 import sys
 import traceback
@@ -18,7 +19,19 @@ from pathlib import Path
 from typing import IO, Any
 
 from torchrig import protocol
-from torchrig.protocol import DONE, Append, Close, Inquiry, Open, Preload, Request, ToChild, Usage
+from torchrig.protocol import (
+    DONE,
+    Append,
+    Close,
+    Inquiry,
+    Open,
+    Preload,
+    Read,
+    Remove,
+    Request,
+    ToChild,
+    Usage,
+)
 from torchrig.worker import machine
 from torchrig.worker.children import Child, HostGone, end_orphans
 
@@ -81,8 +94,16 @@ class Server:
             return reply
         if isinstance(request, Usage):
             return machine.cpu_seconds()
+        if isinstance(request, Read):
+            with open(request.path, "rb") as source:
+                source.seek(request.offset)
+                return protocol.Data(
+                    status="ok", data=base64.b64encode(source.read(request.size)).decode()
+                )
         if isinstance(request, Close):
             self._end(request.slot)
+        elif isinstance(request, Remove):
+            shutil.rmtree(request.folder, ignore_errors=True)
         elif isinstance(request, Preload):
             for module in request.modules:
                 # A broken import is the failure of the cases that need it, which try again.

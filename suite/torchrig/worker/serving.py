@@ -10,6 +10,7 @@ from torchrig import protocol
 from torchrig.worker import conditions, probe
 from torchrig.worker.failures import failure_of
 from torchrig.worker.instances import InstanceGroup
+from torchrig.worker.recording.recorder import record
 from torchrig.worker.session import Session
 from torchrig.workloads import cnns
 from torchrig.workloads.models.own import list_workloads
@@ -32,6 +33,7 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
             protocol.Sample: session.sample,
             protocol.Profile: session.profile,
             protocol.Release: session.release,
+            protocol.Record: record,
             protocol.Probe: probe.describe,
             protocol.ListClassifiers: _list_classifiers,
             protocol.ListTests: _list_tests,

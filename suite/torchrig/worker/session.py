@@ -3,55 +3,29 @@
 from __future__ import annotations
 
 import resource
-import sys
-from importlib import import_module
 from time import perf_counter_ns
-from typing import Any
 
 import torch
 
 from torchrig import protocol
-from torchrig.worker import conditions, digests, profiling
-from torchrig.worker.devices import DEVICES
-from torchrig.worker.failures import Failed
+from torchrig.worker import conditions, fingerprints, profiling
+from torchrig.worker.building import Builder
 from torchrig.worker.memory import PeakMemory
 from torchrig.worker.timing import COMPILED_WARM_STEPS, time_block, warm_up
 from torchrig.workloads import modes
-from torchrig.workloads.inputs import random_state
-from torchrig.workloads.interface import Request
-
-# Slow imports that torch makes on first use and that are safe before a fork. Once a case has
-# needed one, the parent loads it.
-_PRELOADABLE = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo", "torchvision")
 
 
 class Session:
     def open(self, request: protocol.Open) -> protocol.Opened:
         build = self._build = request.build
         options, axes = build["options"], build["axes"]
-        for module in build["imports"]:  # before memory is counted, where the parent lacks one
-            import_module(module)
-        lacking = [module for module in _PRELOADABLE if module not in sys.modules]
-        device = self._device = DEVICES[build["target"]](options)
-        fixed = request.allocator == "fixed" and conditions.fix_allocator()
-        conditions.use_compile_cache(build["compile_cache"])
-        self._threads = conditions.Threads(axes["threads"], device.pinned, options["instances"])
+        builder = Builder(build, fixed_allocator=request.allocator == "fixed")
+        device = self._device = builder.device
+        self._threads = builder.threads
         self._threads.pin(request.lane + device.rank)
         self._padding = bytearray(request.padding)
-        conditions.set_record_function(axes.get("record_function", "stock"))
         self._peak_memory = PeakMemory()
-        conditions.seed()
-        step = self._step = device.build(
-            Request(
-                *(build["definition"], build["params"], axes, device.handle),
-                name=(build["arm"], build["case"]),
-                cache=build["compile_cache"],
-                files=build["files"],
-            )
-        )
-        if options.get("compile_only"):
-            costs = device.costs(step, 0)
-            raise Failed({"status": "missing", "reason": "compiled only", "costs": costs})
+        step = self._step = builder.step()
         compiled = axes.get("mode", "eager") != "eager"
         starting_ns = perf_counter_ns() - modes.converted_at
         first = self._first_call() if request.inspect else None
@@ -68,7 +42,7 @@ class Session:
         )
         self._device_peaks = device.peaks(step)
         if first:
-            first["drifts"] = digests.input_hash(step.inputs) != first["input_hash"]
+            first["drifts"] = fingerprints.input_hash(step.inputs) != first["input_hash"]
             first["costs"] = device.costs(step, wall_ns)
             if compiled:
                 work_ns = (1 + COMPILED_WARM_STEPS) * wall_ns
@@ -82,18 +56,17 @@ class Session:
             "rank": device.rank,
             "instances": options["instances"],
             "devices": device.count(),
-            "allocator": "fixed" if fixed else "stock",
+            "allocator": "fixed" if builder.fixed_allocator else "stock",
             "rebuilds": device.rebuilds,
             "threads": torch.get_num_threads(),
             "threads_asked": self._threads.count,
-            "loaded": [module for module in lacking if module in sys.modules],
+            "loaded": builder.loaded(),
         }
         return {"status": "ok", "conditions": seen, "first_call": first}
 
     def _first_call(self) -> protocol.FirstCall:
-        input_hash = digests.input_hash(self._step.inputs)
+        input_hash = fingerprints.input_hash(self._step.inputs)
         conditions.seed()
-        generator = random_state(self._device.handle)
         outputs = []
         first_call_ns = time_block(
             lambda: outputs.append(self._step.call()), 1, self._device.synchronize
@@ -101,27 +74,14 @@ class Session:
         work = dict(self._step.work)
         if self._step.traffic:
             work["bytes"] = self._step.traffic(outputs[0])
-        seen: protocol.FirstCall = {
+        return {
             "input_hash": input_hash,
             "first_call_ns": first_call_ns,
             "drifts": False,
             "work": work,
             "costs": {},
-            "random": not torch.equal(generator, random_state(self._device.handle)),
-            "outputs": self._digest(outputs.pop()),
-            "eager_outputs": [],
-            "partial": self._step.partial,
-            "precision": self._step.precision,
-            "trains": self._step.trains,
+            "finite": fingerprints.is_finite(outputs[0]),
         }
-        if self._step.eager:
-            conditions.seed()
-            seen["eager_outputs"] = self._digest(self._step.eager())
-        return seen
-
-    def _digest(self, output: Any) -> list[dict[str, Any]]:
-        select = self._step.select_outputs
-        return digests.output_digest(select(output) if select else output)
 
     def sample(self, _request: protocol.Sample) -> protocol.Sampled:
         peak = self._peak_memory.during(

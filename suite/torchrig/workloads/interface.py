@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 
 class Unsupported(Exception):
@@ -37,9 +37,9 @@ class Step:
 
     One call does `work` as many times as `repeats` says. A `partial` call returns only the first
     of the outputs that it has elsewhere, and a `streamed` one moves them and its inputs too.
-    `traffic` gives the bytes that a call moves, from its output. `eager` is the same call before
-    it was scripted, traced or compiled. `select_outputs` and `precision` are as in a Model.
-    A step that `trains` returns a loss and every gradient.
+    `traffic` gives the bytes that a call moves, from its output. `select_outputs` and `precision`
+    are as in a Model. `state` has the variables that a call may change, by name, and is by default
+    whatever it can reach. `from_inputs` also repeats a forward pass that the setup made.
     """
 
     call: Callable[[], Any]
@@ -49,10 +49,10 @@ class Step:
     partial: bool = False
     streamed: bool = False
     traffic: Callable[[Any], float] | None = None
-    eager: Callable[[], Any] | None = None
+    state: Mapping[str, Any] | None = None
+    from_inputs: Callable[[], Any] | None = None
     select_outputs: Callable[[Any], Any] | None = None
     precision: str = ""
-    trains: bool = False
 
 
 @dataclass(frozen=True)

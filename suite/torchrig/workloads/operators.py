@@ -11,7 +11,7 @@ import torch
 
 from torchrig.catalog import step_code
 from torchrig.workloads import source
-from torchrig.workloads.inputs import MAKERS, place, random_state, redraw_weights
+from torchrig.workloads.inputs import MAKERS, place, redraw_weights
 from torchrig.workloads.interface import Request, Step, Unsupported
 from torchrig.workloads.layouts import arranged, stored_bytes
 from torchrig.workloads.modes import convert, keep_saved_tensors
@@ -35,25 +35,23 @@ def build(request: Request) -> Step:
     if mode in ("script", "trace") and row["setup"]:
         raise Unsupported("TorchScript can't read the objects that this case sets up")
     fixed = (*inputs, *(each for each in scope.values() if isinstance(each, torch.nn.Module)))
+    state = {name: value for name, value in scope.items() if name not in _PROVIDED}
     if axes["pass"] == "forward":
         convert(step_code.operator_conversion(row, axes), mode, scope)
         source.run(step_code.operator_forward(row), scope)
         traffic = partial(_traffic, inputs) if row["streams"] else None
-        eager = None if mode == "eager" else partial(function, *inputs)
-        return Step(scope["step"], fixed, work_of(request), traffic=traffic, eager=eager)
+        return Step(scope["step"], fixed, work_of(request), traffic=traffic, state=state)
     _require_gradients(request)
     source.run(step_code.operator_leaves(row, axes), scope)
-    generator = random_state(request.device)
     convert(step_code.operator_conversion(row, axes), mode, scope)
     source.run(step_code.operator_output(row), scope)
-    # A forward pass that draws random numbers would draw others the next time.
-    comparable = mode != "eager" and torch.equal(generator, random_state(request.device))
     source.run(step_code.operator_backward(), scope)
 
-    def eagerly() -> Any:
+    def from_inputs() -> Any:
         return torch.autograd.grad(function(*inputs), scope["leaves"], scope["upstream"])
 
-    return Step(scope["step"], (*fixed, scope["upstream"]), eager=eagerly if comparable else None)
+    state["upstream"] = scope["upstream"]
+    return Step(scope["step"], (*fixed, scope["upstream"]), state=state, from_inputs=from_inputs)
 
 
 def prepare(request: Request) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:

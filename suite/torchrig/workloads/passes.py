@@ -42,11 +42,15 @@ def model_step(model: Model, request: Request) -> Step:
         (inputs, scope["targets"], weights),
         _samples(inputs, request.params.get("batch")),
         streamed=streamed,
-        eager=None if mode == "eager" else step_of(module),
-        select_outputs=model.select_outputs if pass_ == "eval" else None,
+        state={"model": module, "inputs": inputs, "targets": scope["targets"]},
+        select_outputs={"eval": model.select_outputs, "train": loss_alone}.get(pass_),
         precision=model.precision or _coarsest(weights, axes["autocast"]),
-        trains=pass_ == "train",
     )
+
+
+def loss_alone(output: Any) -> Any:
+    """What a training step is compared by, beside the gradients, which it leaves in the model."""
+    return {"loss": output[0] if isinstance(output, tuple) else output}
 
 
 def _require_axes(request: Request, weights: list[Any], inputs: tuple[Any, ...]) -> None:

@@ -43,4 +43,4 @@ def build(request: Request) -> Step:
     tree = step_code.statement_function(request.definition["stmt"], _FUNCTION)
     source.execute(tree, "<stmt>", scope)
     function, mode = scope[_FUNCTION], request.axes.get("mode", "eager")
-    return Step(in_mode(function, mode, ()), inputs, eager=None if mode == "eager" else function)
+    return Step(in_mode(function, mode, ()), inputs, state=scope)

@@ -1,1 +1,1 @@
-"""How a case is visited in one round. `steps` does so for a step that is timed in blocks."""
+"""How a case is visited in one round. `steps` times it in blocks, and `checks` only compares it."""

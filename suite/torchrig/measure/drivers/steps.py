@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from torchrig.measure.drivers import samples
+from torchrig.measure.drivers.outputs import OutputChecker
 from torchrig.measure.drivers.profiles import take_profiles
 from torchrig.measure.drivers.turns import TurnTaker
 from torchrig.measure.drivers.visit import RoundContext, Visit
 from torchrig.measure.run_state import CaseRecord, Entry, Outcome, Turns
 from torchrig.plan.planning import Arm
+from torchrig.protocol import Preload
 
 
 def measure_case(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
@@ -18,6 +20,12 @@ def measure_case(context: RoundContext, record: CaseRecord, arms: Sequence[Arm])
     if starved and turns == "block" and len(arms) > 1:
         turns = "round"  # each may fit alone
         outcomes = _measure(Visit(context, record, arms), turns)
+    if context.number == 1:  # afterwards, so that the first call found no cache of compiled code
+        alive = [arm for arm in arms if outcomes[arm.label]["status"] == "ok"]
+        for arm in alive:
+            if loaded := outcomes[arm.label]["loaded"]:
+                context.workers[arm.environment].ask(Preload(loaded))
+        OutputChecker(context, record).compare(alive, outcomes)
     return {"case": record.case.id, "round": context.number, "turns": turns, "arms": outcomes}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from torchrig.metrics.registry import METRICS
+from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS
 from torchrig.results.document import FAILURES, TIME, Comparison, Measurement, Result
 from torchrig.results.text import visible
 
@@ -37,7 +37,11 @@ def write(result: Result, arm: str | None) -> str:
 def _tests(result: Result, arm: str | None) -> Iterator[_Test]:
     measured = {(c["id"], m["arm"]): m for c in result["cases"] for m in c["measurements"]}
     comparisons = [each for each in result["comparisons"] if arm in (None, each["candidate"])]
+    timed = {(e["case"], e["baseline"], e["candidate"]) for e in comparisons if e["metric"] == TIME}
     for each in comparisons:
+        told = (each["case"], each["baseline"], each["candidate"]) in timed
+        if each["metric"] in CHECKS and each["paired"] and each["status"] != "ok" and told:
+            continue  # the test of its time has the failure
         candidate = measured.get((each["case"], each["candidate"]))
         yield _Test(
             f"{each['candidate']} against {each['baseline']}",
@@ -58,18 +62,26 @@ def _compared(comparison: Comparison, measured: Measurement | None) -> tuple[str
         message = ": ".join(filter(None, [whose + comparison["status"], comparison["reason"]]))
         lost = candidate in (*FAILURES, "missing") or (candidate, baseline) == ("unsupported", "ok")
         return "error" if lost else "skipped", message
-    verdict, outputs = comparison["verdict"], comparison["outputs"]
+    verdict, name = comparison["verdict"], comparison["metric"]
     message = str(verdict)
     if comparison["ratio"]:
         message += f": {comparison['ratio']:.3f}x"
     if comparison["low"] and comparison["high"]:
         message += f" ({comparison['low']:.3f} to {comparison['high']:.3f})"
-    if outputs and not outputs["agree"]:
-        return "failure", f"mismatch; {message}"
-    eager = measured.get("against_eager") if measured and comparison["metric"] == TIME else None
+    eager = measured.get("against_eager") if measured and name == OUTPUTS.name else None
     if eager and not eager["agree"]:
         return "failure", f"mismatch with eager; {message}"
-    if (metric := METRICS.get(comparison["metric"])) and verdict == metric.worse:
+    if comparison["paired"] and (check := CHECKS.get(name)):
+        message = ": ".join(filter(None, [message, comparison["reason"]]))
+        return (
+            None
+            if verdict in check.passing
+            else "skipped"
+            if verdict == "unchecked"
+            else "failure",
+            message,
+        )
+    if (metric := METRICS.get(name)) and verdict == metric.worse:
         return "failure", message
     return "skipped" if verdict in ("undecided", "unpaired") else None, message
 

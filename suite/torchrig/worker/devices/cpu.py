@@ -93,6 +93,10 @@ class Cpu:
         """The devices that all instances use together."""
         return int(self.options["instances"])
 
+    def dtypes(self) -> list[str]:
+        """The coarser arithmetic that its options allow, whatever the tensors' dtypes."""
+        return []
+
     def settings(self) -> dict[str, Any]:
         return {}
 

@@ -67,6 +67,9 @@ class Cuda(Cpu):
     def exclusive(self) -> bool:
         return super().exclusive() or self._monitor.admits_one_process()
 
+    def dtypes(self) -> list[str]:
+        return ["tf32"] if self.options["tf32"] else []
+
     def settings(self) -> dict[str, Any]:
         # The name is here as well as in the hardware, since one host may have several kinds.
         return {

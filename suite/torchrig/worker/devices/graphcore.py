@@ -14,6 +14,7 @@ import torch
 from torchrig.worker.devices.cpu import Cpu
 from torchrig.workloads import programs
 from torchrig.workloads.interface import Request, Step, Unsupported
+from torchrig.workloads.passes import loss_alone
 
 _TARGET_VERSION = 2  # of the IPU that is compiled for where there is none
 
@@ -77,6 +78,8 @@ class Graphcore(Cpu):
             repeats=repeats,
             partial=synthetic or program.training,  # gradients stay on the device
             streamed=not synthetic,
+            state={},
+            select_outputs=loss_alone if program.training and not synthetic else None,
         )
 
     def _wrap(self, program: programs.Program, options: Any) -> Any:
@@ -131,6 +134,9 @@ class Graphcore(Cpu):
 
     def count(self) -> int:
         return int(self.options["replicas"] * self._stages)
+
+    def dtypes(self) -> list[str]:
+        return ["float16"] if self.options["half_partial"] else []
 
     def settings(self) -> dict[str, Any]:
         return {"poptorch": str(self._poptorch.__version__), "ipus": self.count()}

@@ -113,8 +113,7 @@ def _step(call: Any, request: Request, batch: int | None) -> Step:
         raise Unsupported(
             f"a step has no axis {asked[0]}: return a module and its inputs, or take a parameter"
         )
-    eager = None if mode == "eager" else call
-    return Step(in_mode(call, mode, ()), _held_by(call), eager=eager)
+    return Step(in_mode(call, mode, ()), _held_by(call), state={"step": call})
 
 
 def _held_by(call: Any) -> list[Any]:

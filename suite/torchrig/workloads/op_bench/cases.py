@@ -60,11 +60,11 @@ def build(request: Request) -> Step:
     # A call takes its inputs as arguments and hands its output back, so no compiler can drop it.
     forward = benchmark.forward if mode == "eager" else in_mode(benchmark, mode, inputs)
     fixed = (inputs, benchmark, _attributes(benchmark))
+    state = {"self": benchmark, "inputs": benchmark.inputs}
     traffic = benchmark.get_memory_traffic_bytes()
     if not registration.backward:
-        eager = None if mode == "eager" else partial(benchmark.forward, *inputs)
         work = {"bytes": traffic} if traffic else {}
-        return Step(partial(forward, *inputs), fixed, work, eager=eager)
+        return Step(partial(forward, *inputs), fixed, work, state=state)
     mean = forward(*inputs).mean()
     # In the file's order: the graph's may differ by release.
     own = [*inputs, *benchmark.parameters(), *_attributes(benchmark)]
@@ -73,7 +73,11 @@ def build(request: Request) -> Step:
     if not leaves:
         raise ValueError("the output depends on no tensor that requires a gradient")
     call = partial(torch.autograd.grad, mean, leaves, retain_graph=True, allow_unused=True)
-    return Step(call, fixed)
+
+    def from_inputs() -> Any:
+        return torch.autograd.grad(benchmark.forward(*inputs).mean(), leaves, allow_unused=True)
+
+    return Step(call, fixed, state=state, from_inputs=from_inputs)
 
 
 def _registrations(

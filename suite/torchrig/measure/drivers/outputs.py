@@ -1,0 +1,168 @@
+"""Record a case's first calls in each arm, and have the arms compared. Nothing here is timed."""
+
+from base64 import b64decode
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+from typing import cast
+
+import numpy as np
+
+from torchrig.hashing import fingerprint
+from torchrig.measure.drivers.visit import RoundContext, waves
+from torchrig.measure.pool import ask_all
+from torchrig.measure.run_state import CaseRecord, Outcome
+from torchrig.metrics.new_warnings import new_warnings
+from torchrig.metrics.outputs.comparison import (
+    RecordingError,
+    Run,
+    Terms,
+    compare_outputs,
+    unchecked,
+)
+from torchrig.metrics.outputs.elements import Array, Source
+from torchrig.plan.planning import Arm
+from torchrig.protocol import Build, Failure, Leaf, Preload, Read, Record, Recording, Remove
+from torchrig.results.document import OutputCheck
+
+# Along any other axis the arms are meant to compute different things.
+_SAME_WORK_AXES = {"autocast", "layout", "mode", "record_function", "threads"}
+
+
+class _Side:
+    """One way to run the case: an arm, or its eager form."""
+
+    def __init__(self, context: RoundContext, arm: Arm, build: Build, label: str) -> None:
+        self.label, self.build, self.environment = label, build, arm.environment
+        self.worker = context.workers[arm.environment]
+        self.folder = f"{build['scratch']}/outputs"
+        self.request = Record(context.settings.timeout, build, [], self.folder)
+        self.reply: Recording | Failure | None = None
+        self._numbers = count()
+
+    @property
+    def first(self) -> Recording:
+        assert self.reply is not None
+        assert self.reply["status"] == "ok"
+        return self.reply
+
+    def run(self, keep: Sequence[str], fill: int | None = None, jitter: float | None = None) -> Run:
+        folder = f"{self.folder}/{fingerprint(self.label, next(self._numbers))}"
+        build = self.build if jitter is None else _eager(self.build)
+        reply = self.worker.ask(
+            replace(
+                self.request, build=build, keep=list(keep), folder=folder, fill=fill, jitter=jitter
+            )
+        )
+        if reply["status"] != "ok":
+            raise RecordingError(f"{self.label} did not run again: {reply['reason']}")
+
+        def source(leaf: Leaf) -> Source:
+            dtype = np.dtype(leaf["stored"])
+
+            def read(start: int, length: int) -> Array:
+                request = Read(
+                    f"{folder}/{leaf['hash']}", start * dtype.itemsize, length * dtype.itemsize
+                )
+                return np.frombuffer(b64decode(self.worker.ask(request)["data"]), dtype)
+
+            return read
+
+        return Run(reply, source)
+
+
+class OutputChecker:
+    """For one case. Each way of running it is recorded once, and each pair compared once."""
+
+    def __init__(self, context: RoundContext, record: CaseRecord) -> None:
+        self._context, self._record = context, record
+        self._sides: dict[str, _Side] = {}
+        self._checks: dict[tuple[_Side, _Side], OutputCheck] = {}
+
+    def record(self, arms: Sequence[Arm]) -> dict[str, Outcome]:
+        """Whether the case runs in each arm."""
+        sides = {arm.label: self._side(arm) for arm in arms}
+        for wave in waves(arms, self._width(arms)):
+            requests = {arm.environment: sides[arm.label].request for arm in wave}
+            for arm, reply in zip(
+                wave, ask_all(self._context.workers, requests).values(), strict=True
+            ):
+                starved = reply["status"] == "out_of_memory" and len(wave) > 1
+                self._receive(sides[arm.label], None if starved else reply)
+        return {label: _outcome(side) for label, side in sides.items()}
+
+    def compare(self, arms: Sequence[Arm], outcomes: dict[str, Outcome]) -> None:
+        """Add to the outcome of each of `arms` how it compares with its baseline and eager form."""
+        by_label = {arm.label: arm for arm in arms}
+        pairs = [(by_label[arm.baseline], arm) for arm in arms if arm.baseline in by_label]
+        converted = [
+            arm for arm in arms if self._side(arm).build["axes"].get("mode", "eager") != "eager"
+        ]
+        needed = [arm for arm in arms if arm in converted or any(arm in pair for pair in pairs)]
+        self.record([arm for arm in needed if self._side(arm).reply is None])
+        for baseline, arm in pairs:
+            sides, outcome = (self._side(baseline), self._side(arm)), outcomes[arm.label]
+            shared = self._record.case.axes.keys() - self._record.case.workload.params.keys()
+            if unlike := arm.params.keys() - (_SAME_WORK_AXES & shared):
+                outcome["outputs"] = unchecked(f"arms that differ in {min(unlike)} do other work")
+            else:
+                outcome["outputs"] = self._compared(*sides, frozenset(arm.params))
+            if all(_outcome(side)["status"] == "ok" for side in sides):
+                outcome["new_warnings"] = new_warnings(*(side.first["warnings"] for side in sides))
+        for arm in converted:
+            eager = self._side(arm, eager=True)
+            if eager.reply is None:
+                self._receive(eager, None)
+            if agreement := self._compared(eager, self._side(arm), frozenset({"mode"}))["outputs"]:
+                outcomes[arm.label]["against_eager"] = agreement
+
+    def _compared(self, baseline: _Side, candidate: _Side, axes: frozenset[str]) -> OutputCheck:
+        for side in (baseline, candidate):
+            if (outcome := _outcome(side))["status"] != "ok":
+                return unchecked(f"it could not be recorded in {side.label}: {outcome['reason']}")
+        if (baseline, candidate) not in self._checks:
+            case, same_target = (
+                self._record.case,
+                baseline.build["target"] == candidate.build["target"],
+            )
+            terms = Terms(case.output_rules, case.is_built_in, same_target, axes)
+            self._checks[baseline, candidate] = compare_outputs(baseline, candidate, terms)
+            for side in (baseline, candidate):
+                side.worker.ask(Remove(side.folder))
+        return self._checks[baseline, candidate]
+
+    def _side(self, arm: Arm, eager: bool = False) -> _Side:
+        build = self._context.build_of(self._record, arm)
+        options = build["options"]
+        if "replicas" in options:
+            options["replicas"] //= options["instances"]
+        options["instances"] = 1  # they all compute the same
+        build = _eager(build) if eager else build
+        key = fingerprint(arm.environment, build["params"], build["axes"])
+        return self._sides.setdefault(
+            key, _Side(self._context, arm, build, "eager" if eager else arm.label)
+        )
+
+    def _receive(self, side: _Side, reply: Recording | Failure | None) -> None:
+        """With no reply, it is asked for now, alone."""
+        side.reply = reply or side.worker.ask(side.request)
+        if side.reply["status"] == "ok" and side.reply["loaded"]:
+            side.worker.ask(Preload(side.reply["loaded"]))  # for the runs that may follow
+
+    def _width(self, arms: Sequence[Arm]) -> int:
+        """How many may run at once. A user's case may write to a file, and so runs alone."""
+        builds = [self._side(arm).build for arm in arms]
+        narrow = all((each["target"], each["axes"]["threads"]) == ("cpu", 1) for each in builds)
+        return self._context.pool.cores if narrow and self._record.case.is_built_in else 1
+
+
+def _outcome(side: _Side) -> Outcome:
+    assert side.reply is not None
+    if side.reply["status"] == "ok":
+        return {"status": "ok", "loaded": side.reply["loaded"]}
+    return cast(Outcome, side.reply)
+
+
+def _eager(build: Build) -> Build:
+    axes = build["axes"]
+    return {**build, "axes": {**axes, "mode": "eager"} if "mode" in axes else axes}

@@ -1,0 +1,19 @@
+"""Warnings that a candidate gives and its baseline does not."""
+
+import re
+from collections.abc import Sequence
+
+from torchrig.protocol import Warned
+
+# What differs between two builds that warn of the same thing: places in files, and numbers.
+_INCIDENTAL = re.compile(r"\(Triggered internally at .*|\S*/\S*|0x[0-9a-f]+|[\d\W]+", re.DOTALL)
+
+
+def new_warnings(baseline: Sequence[Warned], candidate: Sequence[Warned]) -> list[Warned]:
+    """Each once. The same text in another category is new: FutureWarning is shown by default."""
+    known = set(map(_key, baseline))
+    return list({_key(each): each for each in candidate if _key(each) not in known}.values())
+
+
+def _key(warned: Warned) -> tuple[str, str]:
+    return warned["category"], _INCIDENTAL.sub("", warned["text"]).lower()

@@ -1,0 +1,1 @@
+"""Whether two arms compute the same. `comparison` has the steps, and docs/outputs.md the method."""
