@@ -42,6 +42,10 @@ def test_a_table_has_groups_of_threads_rows_by_arm_and_columns_by_description():
         "  (new)  plain  |  out of memory  |",
         "",
         "Times are in µs.",
+        "",
+        "new against old",
+        "  outputs: 2 identical, 0 close, 0 differ, 0 unchecked",
+        "  warnings: none new",
     ]
 
 

@@ -9,7 +9,10 @@ import click
 from rich.cells import cell_len
 
 from torchrig.report.figures import scale
+from torchrig.report.findings import find
+from torchrig.report.summary import summarise
 from torchrig.report.text import counted
+from torchrig.results.checks import SAMPLED, sampled_arms, untimed_arms
 from torchrig.results.document import TIME, Result
 from torchrig.results.grid import Cell, cells
 from torchrig.results.text import visible
@@ -25,8 +28,24 @@ def render(result: Result, colour: bool = False) -> str:
         tables[cell.place.label].append(cell)
     arms = [arm["label"] for arm in result["arms"]]
     text = "\n\n".join("\n".join(_table(label, each, arms)) for label, each in tables.items())
+    text = "\n\n".join(filter(None, [text, "\n".join(_checks(result))]))
     text = (text or "Nothing was measured.") + "\n"
     return text if colour else click.unstyle(text)
+
+
+def _checks(result: Result) -> Iterator[str]:
+    """The tables have no place for outputs and warnings, so their counts follow."""
+    untimed = untimed_arms(result)
+    for group in summarise(find(result)):
+        lines = group.checked
+        if group.arm in untimed:
+            lines += [f"{count:,} {outcome}" for outcome, count in group.counts.items()]
+        if lines:
+            yield from (group.title, *(f"  {line}" for line in lines))
+    if sampled_arms(result):
+        yield SAMPLED
+    if untimed:
+        yield "A check has no times to lay out. --format terminal names its cases."
 
 
 def _table(label: str, members: Sequence[Cell], arms: Sequence[str]) -> Iterator[str]:

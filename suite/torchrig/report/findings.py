@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Final
 
-from torchrig.metrics.registry import CHECKS, METRICS
+from torchrig.metrics.registry import METRICS, OUTPUTS
 from torchrig.report.figures import number, ratio, value_of
 from torchrig.report.rates import rates
 from torchrig.report.text import counted
+from torchrig.results.checks import is_check
 from torchrig.results.document import (
     COMPILE,
     FAILURES,
@@ -23,6 +24,16 @@ from torchrig.results.document import (
 
 CHANGES: Final = ("slower", "larger", "faster", "smaller")
 MISMATCHED: Final = "mismatched"
+WARNED: Final = "warned"
+UNCHECKED: Final = "unchecked"
+NOTED: Final = "notes"
+
+# A report's word for a check's verdict. One that is not here, such as no new warning, has none.
+_CHECKED: Final[dict[str, str]] = {
+    "differs": MISMATCHED,
+    "new": WARNED,
+    **{verdict: verdict for verdict in (UNCHECKED, *OUTPUTS.passing)},
+}
 
 # Each outcome, in the order of a report, with a mark so that colour is never the only signal.
 MARKS: Final = {
@@ -32,11 +43,16 @@ MARKS: Final = {
     "smaller": "▼",
     MISMATCHED: "≠",
     "failed": "✗",
+    WARNED: "!",
     "undecided": "?",
+    UNCHECKED: "?",
+    NOTED: "•",
     "unpaired": "~",
     "missing": "∅",
     "unsupported": "∅",
     "same": "=",
+    "close": "≈",
+    "identical": "=",
     "measured": "•",
 }
 
@@ -65,7 +81,13 @@ class Finding:
     problems: tuple[Problem, ...]
     rates: dict[str, float] | None = None  # of `arm`, for a time
     beside: dict[str, "Finding"] = field(default_factory=dict)  # a time's other columns, by title
-    against_eager: Agreement | None = None  # of `arm`, for a time
+    # One finding of a case carries these: that of its time, or if it has none, of its outputs.
+    checks: dict[str, Comparison] = field(default_factory=dict)  # by name
+    against_eager: dict[str, Agreement] = field(default_factory=dict)  # by arm
+
+    @property
+    def is_check(self) -> bool:
+        return self.comparison is not None and is_check(self.comparison)
 
     @property
     def baseline(self) -> str | None:
@@ -73,13 +95,20 @@ class Finding:
 
     @property
     def outcome(self) -> str:
-        """A key of MARKS. A mismatch is not one: it comes on top of a verdict."""
+        """A key of MARKS. A time's checks come on top of it, in `outcomes`."""
         if self.status != "ok":
             return "failed" if self.status in FAILURES else self.status
         if not self.comparison:
             return "measured"
         unjudged = "undecided" if self.comparison["paired"] else "unpaired"
-        return self.comparison["verdict"] or unjudged
+        verdict = self.comparison["verdict"] or unjudged
+        return _CHECKED.get(verdict, verdict)
+
+    @property
+    def outcomes(self) -> list[str]:
+        checked = (_CHECKED.get(str(row["verdict"])) for row in self.checks.values())
+        found = [self.outcome, *filter(None, checked), *[MISMATCHED] * self.mismatched]
+        return list(dict.fromkeys(found))
 
     @property
     def ratio(self) -> float | None:
@@ -112,7 +141,7 @@ class Finding:
     def outputs(self) -> Agreement | None:
         """With the baseline's, unless only those with eager's differ or only they are known."""
         paired = self.comparison["outputs"] if self.comparison else None
-        eager = self.against_eager
+        eager = self.against_eager.get(self.arm)
         if eager is None or (paired and (eager["agree"] or not paired["agree"])):
             return paired
         return {**eager, "reason": ", ".join(filter(None, ["against eager", eager.get("reason")]))}
@@ -124,7 +153,7 @@ class Finding:
     @property
     def remark(self) -> str:
         """What would decide an undecided case, or why a comparison has no ratio."""
-        if not self.comparison or self.problems:
+        if not self.comparison or self.problems or self.is_check:
             return ""
         if self.comparison["verdict"] != "undecided":
             return self.comparison["reason"] or ""
@@ -181,21 +210,34 @@ def agreement(outputs: Agreement) -> str:
 def find(result: Result, every_metric: bool = False) -> list[Finding]:
     """Every comparison, then what was measured and is in none of them.
 
-    First calls, a column that did not change, and the other figures of a case that could not be
-    compared, are detail: they are findings of their own only with `every_metric`.
+    First calls, a column that did not change, checks that another finding carries, and the other
+    figures of a case that could not be compared, are detail: they are findings of their own only
+    with `every_metric`.
     """
     measured = {(c["id"], m["arm"]): m for c in result["cases"] for m in c["measurements"]}
     cases = {case["id"]: case for case in result["cases"]}
     findings = []
     compared: dict[tuple[str, str], set[str]] = {}
     explained = set()
+    checks: dict[tuple[str, str | None, str], dict[str, Comparison]] = {}
+    failed = {
+        (each["case"], each["baseline"], each["candidate"])
+        for each in result["comparisons"]
+        if each["metric"] == TIME and each["status"] != "ok"
+    }
     for comparison in result["comparisons"]:
-        if comparison["paired"] and comparison["metric"] in CHECKS:
-            continue
+        pair = comparison["case"], comparison["baseline"], comparison["candidate"]
+        if is_check(comparison) and comparison["status"] == "ok":
+            checks.setdefault(pair, {})[comparison["metric"]] = comparison
+        elif is_check(comparison):
+            if pair in failed:
+                continue  # a failure is told once
+            failed.add(pair)
         sides = [(comparison["case"], comparison[side]) for side in ("baseline", "candidate")]
         findings.append(_compared(comparison, *map(measured.get, sides)))
         for side in sides:
-            compared.setdefault(side, set()).add(comparison["metric"])
+            if not is_check(comparison):
+                compared.setdefault(side, set()).add(comparison["metric"])
             if comparison["status"] != "ok":
                 explained.add(side)
     for side, measurement in measured.items():
@@ -208,16 +250,24 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
                 beside.setdefault(_pair(each), {})[metric.column] = each
     timed = {_pair(each) for each in findings if each.metric == TIME}
 
-    def completed(time: Finding) -> Finding:
-        case, measurement = cases[time.case], measured[time.case, time.arm]
-        return replace(
-            time,
-            rates=rates(case, measurement) if "work" in case else None,
-            beside=beside.get(_pair(time), {}),
-            against_eager=measurement.get("against_eager"),
-        )
+    def completed(each: Finding) -> Finding:
+        if each.metric == TIME and each.after:
+            case = cases[each.case]
+            work = rates(case, measured[each.case, each.arm]) if "work" in case else None
+            each = replace(each, rates=work, beside=beside.get(_pair(each), {}))
+        elif each.metric != (OUTPUTS.name if each.is_check else TIME):
+            return each
+        sides = (measured.get((each.case, arm or "")) for arm in (each.arm, each.baseline))
+        eager = {
+            side["arm"]: side["against_eager"]
+            for side in sides
+            if side and side["status"] == "ok" and "against_eager" in side
+        }
+        return replace(each, checks=checks.get(_pair(each), {}), against_eager=eager)
 
     def is_detail(each: Finding) -> bool:
+        if each.is_check:
+            return not each.problems and (_pair(each) in timed or each.metric != OUTPUTS.name)
         return (
             each.column is not None
             and each.outcome not in CHANGES
@@ -225,11 +275,7 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
             and (_pair(each) in timed or (each.case, each.arm) in compared)
         )
 
-    return [
-        completed(each) if each.metric == TIME and each.after else each
-        for each in findings
-        if every_metric or not is_detail(each)
-    ]
+    return [completed(each) for each in findings if every_metric or not is_detail(each)]
 
 
 def _pair(finding: Finding) -> tuple[str, str | None, str]:
@@ -241,7 +287,7 @@ def _compared(
 ) -> Finding:
     before, after = (
         side["metrics"].get(comparison["metric"]) if side and side["status"] == "ok" else None
-        for side in (baseline, candidate)
+        for side in ((None, None) if is_check(comparison) else (baseline, candidate))
     )
     status = comparison["status"]
     return Finding(

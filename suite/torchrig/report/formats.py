@@ -15,7 +15,7 @@ _MODULES = {"html": "page", "csv": "spreadsheet"}
 _FOR_TERMINALS = ("terminal", "compare")
 
 # For a terminal whose encoding lacks our marks. One character for each, to keep the columns.
-_PLAIN = dict(zip("▲▼≠✗∅•×–—·…│─→µ▁▂▃▄▅▆▇█", "^v#x-*x---.|->u12345678", strict=True))
+_PLAIN = dict(zip("≈▲▼≠✗∅•×–—·…│─→µ▁▂▃▄▅▆▇█", "~^v#x-*x---.|->u12345678", strict=True))
 
 
 def render(result: Result, format: str) -> str:

@@ -76,7 +76,10 @@ def _summary(groups: Sequence[Group]) -> Iterator[str]:
     for group in groups:
         yield f"### {_title(group)}"
         counts = (f"{MARKS[name]} **{count:,} {name}**" for name, count in group.counts.items())
-        yield " · ".join(counts)
+        if line := " · ".join(counts):
+            yield line
+        if checked := group.checked:
+            yield " ".join(f"{text.capitalize()}." for text in checked)
         for mean in group.means:
             figure = f"**{ratio(mean.ratio, 3)}** {mean.scope}"
             yield f"Geometric mean of {prose(mean.kind.name)}: {figure}."
@@ -87,7 +90,8 @@ def _details(groups: Sequence[Group], limit: int) -> Iterator[str]:
         if len(groups) > 1:
             yield f"#### {_title(group)}"
         for part in outline(group, limit, limit):
-            heading = f"{MARKS[part.outcome]} {part.outcome.capitalize()}"
+            title = part.title if isinstance(part, Listing) else part.outcome
+            heading = f"{MARKS[part.outcome]} {title.capitalize()}"
             if isinstance(part, Listing):
                 body = _listing(part)
             else:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from torchrig.report.figures import percent
 from torchrig.report.text import counted
+from torchrig.results.checks import SAMPLED, is_timed, sampled_arms
 from torchrig.results.document import Result, Run
+from torchrig.results.parts import split
 from torchrig.results.text import visible
 
 _STATES = {
@@ -17,6 +19,7 @@ _DRIFT = (
     "Unpaired figures come from different runs. Their intervals leave out the drift between "
     "runs and machines, so they get no verdict."
 )
+_APART = "Outputs are compared only within a run, so a check is not compared with the other runs."
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,10 @@ def alerts(result: Result) -> list[Note]:
             found.append((text, _arms(result, run)))
     if any(not each["paired"] and each["status"] == "ok" for each in result["comparisons"]):
         found.append((_DRIFT, []))
+    if not all(map(is_timed, result["runs"])) and len(split(result)) > 1:
+        found.append((_APART, []))
+    if sampled := sampled_arms(result):
+        found.append((SAMPLED, sampled if len(result["runs"]) > 1 else []))
     return _grouped(found)
 
 
@@ -91,6 +98,8 @@ def circumstances(result: Result) -> list[str]:
         facts.append(counted(len(runs), "run"))
     elif rounds := runs[0].get("rounds"):
         facts.append(counted(len(rounds), "round"))
+    if not any(map(is_timed, runs)):
+        facts.append("not timed")
     judged = {each["candidate"] for each in result["comparisons"] if each["paired"]}
     if used := sorted({margin for arm, margin in margins(result).items() if arm in judged}):
         facts.append(f"margin {' or '.join(map(percent, used))}")

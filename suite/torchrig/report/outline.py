@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from torchrig.report.checks import statements
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, value_of
-from torchrig.report.findings import MARKS, MISMATCHED, Finding, agreement
+from torchrig.report.findings import MARKS, MISMATCHED, NOTED, UNCHECKED, WARNED, Finding
 from torchrig.report.summary import Group, Kind
 from torchrig.report.text import visible_lines
 from torchrig.results.document import TIME
@@ -14,6 +15,9 @@ from torchrig.results.text import visible
 from torchrig.results.trend import Point, Trend
 
 TRACEBACK_LINES = 4  # the failing call and the error; the page has the rest
+
+_HARM_FIRST = (MISMATCHED, "failed", WARNED, "slower", "larger", UNCHECKED, NOTED)
+_TITLES = {WARNED: "new warnings"}
 
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS = 16
@@ -55,20 +59,26 @@ class Listing:
     entries: list[Entry]
     left_out: int
 
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.outcome, self.outcome)
+
 
 def outline(group: Group, limit: int, quiet_limit: int) -> list[Table | Listing]:
-    """What changed comes first. `quiet_limit` cuts the tables of what did not."""
+    """Harm comes first. `quiet_limit` cuts the lists of what did not change."""
     by_outcome: dict[str, list[Finding]] = defaultdict(list)
     for finding in group.findings:
-        by_outcome[finding.outcome].append(finding)
-        if finding.mismatched:
-            by_outcome[MISMATCHED].append(finding)
+        if finding.problems or not finding.is_check:
+            by_outcome[finding.outcome].append(finding)
+    checked = check_listings(group, limit, quiet_limit)
     parts: list[Table | Listing] = []
-    for outcome in MARKS:
+    for outcome in dict.fromkeys((*_HARM_FIRST, *MARKS)):
+        if outcome in checked:
+            parts.append(checked[outcome])
         if not (findings := by_outcome[outcome]):
             continue
-        if outcome == MISMATCHED or findings[0].problems:
-            parts.append(_listing(outcome, findings, limit))
+        if findings[0].problems:
+            parts.append(_problems(outcome, findings, limit))
             continue
         kinds: dict[Kind, list[Finding]] = defaultdict(list)
         for finding in findings:
@@ -119,16 +129,41 @@ def _rate(finding: Finding) -> str:
     return quantity(rates[unit], unit) if unit else ""
 
 
-def _listing(outcome: str, findings: list[Finding], limit: int) -> Listing:
+def check_listings(group: Group, limit: int, quiet_limit: int) -> dict[str, Listing]:
+    """By outcome. Each text is told once, with its cases."""
+    found: dict[str, dict[tuple[str, str], dict[str, str]]] = defaultdict(dict)
+    for finding in group.findings:
+        for each in statements(finding):
+            cases = found[each.outcome].setdefault((each.what, each.text), {})
+            both = cases.get(finding.case, each.during) != each.during
+            cases[finding.case] = "in setup and step" if both else each.during
+    listings = {}
+    for outcome in filter(found.__contains__, _HARM_FIRST):
+        alike = list(found[outcome].items())
+        most_texts = quiet_limit if outcome == NOTED else limit
+        most = max(1, (limit if outcome == MISMATCHED else quiet_limit) // len(alike))
+        entries = [
+            Entry(
+                [(visible(case), during) for case, during in list(cases.items())[:most]],
+                max(0, len(cases) - most),
+                visible(what),
+                visible_lines(text) if text else [],
+                [],
+            )
+            for (what, text), cases in alike[:most_texts]
+        ]
+        left_out = sum(len(cases) for _, cases in alike[most_texts:])
+        listings[outcome] = Listing(outcome, entries, left_out)
+    return listings
+
+
+def _problems(outcome: str, findings: list[Finding], limit: int) -> Listing:
     alike: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     figures: dict[str, str] = {}
     for each in findings:
         if outcome == "missing" and bool(each.before) != bool(each.after):
             figure = f"{visible(each.metric)} {value_of(each.before or each.after)}"
             figures.setdefault(each.case, figure)
-        if outcome == MISMATCHED and each.outputs:
-            alike["outputs differ", agreement(each.outputs)][each.case] = ""
-            continue
         for problem in each.problems:
             alike[each.describe(problem), problem.reason][each.case] = problem.traceback
     entries = []

@@ -11,16 +11,21 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from torchrig import __version__
 from torchrig.report import figures, notes
+from torchrig.report.checks import difference_cells
 from torchrig.report.differences import differences, hardware_by_environment
 from torchrig.report.explanations import explanation_tables
 from torchrig.report.findings import CHANGES, MARKS, Finding, find
+from torchrig.report.outline import check_listings
 from torchrig.report.page_data import DECIMALS, page_data, remark
-from torchrig.report.summary import Group, Kind, summarise, tally
+from torchrig.report.summary import OUTPUT_COUNTS, Group, Kind, summarise, tally
+from torchrig.results.checks import is_check, untimed_arms
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 
 _SCRIPTS = ("dom", "plots", "details", "ratios", "heatmap", "table", "charts", "main")
 _ALWAYS_COUNTED = ("slower", "faster", "same", "undecided", "failed", "mismatched")
+_ALWAYS_CHECKED = ("mismatched", "failed", "unchecked", "close", "identical")
+_LISTED = 100  # texts of one kind; each case's own view has the rest
 _NAMED = 3  # arms in the title
 _LARGEST = 6  # with the counts above them, as many as fit on a laptop's first screen
 
@@ -30,8 +35,6 @@ def render(result: Result) -> str:
     groups = summarise(findings)
     data = page_data(result, groups)
     script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    counts = tally(findings)
-    usual = _ALWAYS_COUNTED if any(c["paired"] for c in result["comparisons"]) else ("failed",)
     changed = [each for each in findings if each.outcome in (*CHANGES, "unpaired") and each.ratio]
     broken = [each for each in findings if each.mismatched or each.outcome == "failed"]
     templates = Environment(
@@ -47,7 +50,15 @@ def render(result: Result) -> str:
         title=_title(result, groups),
         result=result,
         groups=groups,
-        counts={name: counts.get(name, 0) for name in (*usual, *counts)},
+        counts=_tiles(result, findings),
+        listings=[(group, check_listings(group, _LISTED, _LISTED)) for group in groups],
+        differing=[
+            (each, row, [difference_cells(found) for found in row["differences"]])
+            for each in findings
+            for row in each.checks.values()
+            if row.get("differences")
+        ],
+        has_figures=any(each.before or each.after for each in findings),
         largest=sorted(changed, key=_prominence)[:_LARGEST],
         broken=list({(each.case, each.arm): each for each in broken}.values()),
         most=_LARGEST,
@@ -71,6 +82,17 @@ def render(result: Result) -> str:
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         plotly=_plotly(),
     )
+
+
+def _tiles(result: Result, findings: list[Finding]) -> dict[str, int]:
+    counts, untimed = tally(findings), untimed_arms(result)
+    judged = any(each["paired"] and not is_check(each) for each in result["comparisons"])
+    usual = [*_ALWAYS_COUNTED * judged, *_ALWAYS_CHECKED * bool(untimed), "failed"]
+    return {
+        name: counts.get(name, 0)
+        for name in (*usual, *counts)
+        if untimed or name not in OUTPUT_COUNTS
+    }
 
 
 def _title(result: Result, groups: list[Group]) -> str:

@@ -5,11 +5,12 @@ from statistics import median
 from typing import Any
 
 from torchrig.report import charts, notes
+from torchrig.report.checks import difference_cells, statements
 from torchrig.report.commands import Commands
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, scale, value_of
-from torchrig.report.findings import MARKS, Finding, agreement
+from torchrig.report.findings import MARKS, MISMATCHED, UNCHECKED, Finding, agreement
 from torchrig.report.rates import rates
-from torchrig.report.summary import Group, Kind
+from torchrig.report.summary import Group, Kind, counted_under
 from torchrig.report.text import visible_lines
 from torchrig.results.document import FAILURES, Case, Measurement, Metric, Result
 from torchrig.results.text import visible
@@ -35,9 +36,9 @@ def page_data(result: Result, groups: Sequence[Group]) -> dict[str, Any]:
             for group in groups
         ],
         "findings": [
-            _finding(finding, places[finding.case], index)
+            _finding(finding, places[finding.case], index, counted)
             for index, group in enumerate(groups)
-            for finding in group.findings
+            for finding, counted in zip(group.findings, counted_under(group.findings), strict=True)
         ],
         "cases": [_case(case, commands) for case in result["cases"]],
         "charts": {
@@ -59,10 +60,13 @@ def remark(finding: Finding) -> str:
     for problem in finding.problems:
         what, reason = finding.describe(problem), visible_lines(problem.reason)[0]
         parts.append(f"{what}: {reason}" if reason else what)
+    for each in statements(finding):
+        if each.outcome in (MISMATCHED, UNCHECKED):
+            parts.append(f"{each.what}: {visible_lines(each.text)[0]}".removesuffix(": "))
     return visible("; ".join(filter(None, parts)))
 
 
-def _finding(finding: Finding, case: int, group: int) -> dict[str, Any]:
+def _finding(finding: Finding, case: int, group: int, counted: list[str]) -> dict[str, Any]:
     kind, outputs, (low, high) = Kind.of(finding), finding.outputs, finding.interval
     interval = ratio_interval(low, high, DECIMALS) if finding.comparison else ""
     if interval and not kind.paired:
@@ -75,6 +79,8 @@ def _finding(finding: Finding, case: int, group: int) -> dict[str, Any]:
             "kind": kind.name if finding.status == "ok" else None,
             "better": finding.better,
             "outcome": finding.outcome,
+            "outcomes": finding.outcomes,
+            "counted": counted,
             "baselineFault": finding.comparison and _fault(finding.comparison["baseline_status"]),
             "before": _figure(finding.before),
             "after": _figure(finding.after),
@@ -87,9 +93,22 @@ def _finding(finding: Finding, case: int, group: int) -> dict[str, Any]:
             "beside": {title: _column(each) for title, each in finding.beside.items()} or None,
             "remark": remark(finding),
             "agree": outputs and outputs["agree"],
-            "outputs": outputs and visible(agreement(outputs)),
+            "outputs": visible(agreement(outputs)) if outputs and outputs["agree"] else None,
+            "statements": [
+                (each.outcome, visible(f"{each.what} {each.during}".strip()), _lines(each.text))
+                for each in statements(finding)
+            ],
+            "differences": [
+                [visible(cell) for cell in difference_cells(each)]
+                for row in finding.checks.values()
+                for each in row.get("differences", ())
+            ],
         }
     )
+
+
+def _lines(text: str) -> str:
+    return "\n".join(visible_lines(text))
 
 
 def _column(finding: Finding) -> tuple[float | None, str, str]:
@@ -136,14 +155,16 @@ def _measurement(case: Case, side: Measurement, rounds: list[tuple[int, float]])
     ]
     metrics += [("throughput", quantity(r, unit), "") for unit, r in rates(case, side).items()]
     conditions = [f"{name} {side.get(name)}" for name in _CONDITIONS if name in side]
+    if not side["metrics"]:
+        conditions = [each for each in conditions if not each.startswith(("timing", "turns"))]
     if faults := [each["page_faults"] for each in side["rounds"] if "page_faults" in each]:
         conditions.append(f"page faults {sum(faults):,}")
     return _present(
         {
             "arm": visible(side["arm"]),
             "status": side["status"].replace("_", " "),
-            "reason": "\n".join(visible_lines(side.get("reason", ""))),
-            "traceback": "\n".join(visible_lines(side.get("traceback", ""))),
+            "reason": _lines(side.get("reason", "")),
+            "traceback": _lines(side.get("traceback", "")),
             "metrics": metrics,
             "conditions": visible(", ".join(conditions)),
             "rounds": rounds,

@@ -3,7 +3,8 @@
 import csv
 import io
 
-from torchrig.report.findings import Finding, agreement, find
+from torchrig.report.checks import statements
+from torchrig.report.findings import NOTED, Finding, agreement, find
 from torchrig.report.notes import margins
 from torchrig.results.document import Result
 from torchrig.results.text import to_cell
@@ -35,6 +36,18 @@ COLUMNS = (
     "outputs_agree",
     "reason",
     "warnings",
+    "path",
+    "index",
+    "call",
+    "baseline_output",
+    "candidate_output",
+    "elements",
+    "of",
+    "closer",
+    "notes",
+    "new_warnings",
+    "agrees_with_eager",
+    "sampled",
 )
 
 
@@ -48,10 +61,10 @@ def render(result: Result) -> str:
     # All text is quoted, or a spreadsheet that splits at semicolons would find a formula in a;=1.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     for finding in find(result, every_metric=True):
-        row = _row(finding) | {"warnings": warnings.get(finding.case)}
+        row = _row(finding) | _checked(finding) | {"warnings": warnings.get(finding.case)}
         if run := run_of.get(finding.arm):
             row["run_state"] = run["state"]
-            if row.get("paired") and "analysis" in run:
+            if row.get("paired") and "analysis" in run and not finding.is_check:
                 row["margin"] = margin[finding.arm]
                 row["original_margin"] = run["analysis"].get("original_margin")
         writer.writerow([_cell(row.get(column)) for column in COLUMNS])
@@ -63,10 +76,11 @@ def _row(finding: Finding) -> dict[str, object]:
     reasons = [problem.reason for problem in finding.problems]
     if finding.comparison and not reasons:
         reasons.append(finding.comparison["reason"] or "")
-    if outputs and finding.mismatched:
+    told = finding.is_check and finding.outcome == "mismatched"
+    if outputs and finding.mismatched and not told:
         reasons.append(agreement(outputs))
-    row: dict[str, object] = {
-        **(finding.comparison or {}),
+    row: dict[str, object] = {**finding.comparison} if finding.comparison else {}
+    row |= {
         "case": finding.case,
         "metric": finding.metric,
         "candidate": finding.arm,
@@ -85,6 +99,25 @@ def _row(finding: Finding) -> dict[str, object]:
     if rates := finding.rates:
         row["candidate_flops_per_s"] = rates.get("FLOP/s")
         row["candidate_bytes_per_s"] = rates.get("B/s")
+    return row
+
+
+def _checked(finding: Finding) -> dict[str, object]:
+    """The first difference stands for the rest, which the page and the result have."""
+    eager = finding.against_eager.get(finding.arm)
+    row: dict[str, object] = {"agrees_with_eager": eager and eager["agree"]}
+    if not (finding.is_check and (check := finding.comparison)):
+        return row
+    for first in check.get("differences", [])[:1]:
+        row |= {key: first.get(key) for key in ("path", "call", "elements", "of")}
+        row["index"] = str(first.get("index") or "")
+        row["baseline_output"], row["candidate_output"] = first["baseline"], first["candidate"]
+    notes = (each for each in statements(finding) if each.outcome == NOTED)
+    row["notes"] = "; ".join(f"{e.what}: {e.text}".removeprefix("note: ") for e in notes)
+    row["new_warnings"] = "; ".join(
+        f"{each['category']} in {each['during']}: {each['text']}"
+        for each in check.get("warnings", ())
+    )
     return row
 
 

@@ -1,17 +1,20 @@
 """Findings by pair of arms, with their counts and geometric means."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from torchrig.metrics.registry import METRICS
+from torchrig.metrics.registry import METRICS, OUTPUTS
+from torchrig.report.checks import summary_lines
 from torchrig.report.figures import ratio
-from torchrig.report.findings import MARKS, MISMATCHED, Finding
+from torchrig.report.findings import MARKS, UNCHECKED, Finding
 from torchrig.report.text import counted
 from torchrig.results.document import COMPILE, TIME
 from torchrig.results.text import visible
+
+OUTPUT_COUNTS = (UNCHECKED, *OUTPUTS.passing)  # these have a line of their own
 
 
 class Kind(NamedTuple):
@@ -70,19 +73,27 @@ class Group:
 
     @property
     def counts(self) -> dict[str, int]:
-        return tally(self.findings)
+        return {name: n for name, n in tally(self.findings).items() if name not in OUTPUT_COUNTS}
+
+    @property
+    def checked(self) -> list[str]:
+        return summary_lines(self.findings)
 
 
-def tally(findings: Iterable[Finding]) -> dict[str, int]:
-    """The outcomes that occur, in order. What befalls a whole case counts once for each pair."""
-    seen = set()
+def counted_under(findings: Iterable[Finding]) -> Iterator[list[str]]:
+    """The outcomes of each finding. What befalls a whole case counts once for each pair."""
+    seen: set[tuple[object, ...]] = set()
     for each in findings:
         pair = (each.case, each.baseline, each.arm)
         metric = TIME if each.metric == COMPILE and not each.comparison else each.metric
-        seen.add((each.outcome, pair, None if each.problems else metric))
-        if each.mismatched:
-            seen.add((MISMATCHED, pair, None))
-    counts = Counter(outcome for outcome, _, _ in seen)
+        keys = {name: (name, pair, None if each.problems else metric) for name in each.outcomes}
+        yield [name for name, key in keys.items() if key not in seen]
+        seen.update(keys.values())
+
+
+def tally(findings: Iterable[Finding]) -> dict[str, int]:
+    """The outcomes that occur, in order."""
+    counts = Counter(outcome for outcomes in counted_under(findings) for outcome in outcomes)
     return {outcome: counts[outcome] for outcome in MARKS if counts[outcome]}
 
 

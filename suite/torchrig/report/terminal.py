@@ -33,7 +33,9 @@ _COLOURS = {
     "smaller": "green",
     "mismatched": "magenta",
     "failed": "red",
+    "warned": "yellow",
     "undecided": "yellow",
+    "unchecked": "yellow",
     "unpaired": "cyan",
     "missing": "yellow",
 }
@@ -108,7 +110,10 @@ def _summary(group: Group) -> Iterator[str]:
             yield line
             line = ""
         line += click.style(words, fg=_COLOURS.get(outcome))
-    yield line
+    if line:
+        yield line
+    for text in group.checked:
+        yield from _wrap(text, "  ", "    ")
     for mean in group.means:
         text = f"geometric mean of {mean.kind.name}: {ratio(mean.ratio, 3)} {mean.scope}"
         yield from _wrap(text, "  ", "    ")
@@ -172,7 +177,7 @@ def _left_out(count: int) -> Iterator[str]:
 
 
 def _listing(listing: Listing) -> Iterator[str]:
-    yield from _heading(listing.outcome)
+    yield from _bold([f"{MARKS[listing.outcome]} {listing.title}"], listing.outcome)
     for entry in listing.entries:
         for case, figure in entry.cases:
             yield from _beside(_fold(case), [f"  {figure}"]) if figure else _fold(case)

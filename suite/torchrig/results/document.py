@@ -85,6 +85,7 @@ class Run(TypedDict):
     rounds: NotRequired[list[RunRound]]
     sources: NotRequired[dict[str, str]]
     warnings: list[str]
+    details: NotRequired[dict[str, Any]]
 
 
 class Host(TypedDict):
@@ -119,6 +120,7 @@ class Environment(TypedDict):
     artifacts: NotRequired[list[Artifact]]
     files: NotRequired[Artifact]
     settings: NotRequired[dict[str, Any]]
+    details: NotRequired[dict[str, Any]]
 
 
 class Arm(TypedDict):
@@ -201,6 +203,7 @@ class Measurement(TypedDict):
     against_eager: NotRequired[Agreement]
     rounds: list[Round]
     metrics: dict[str, Metric]
+    details: NotRequired[dict[str, Any]]
 
 
 class Case(TypedDict):
@@ -216,6 +219,7 @@ class Case(TypedDict):
     output_rules: NotRequired[OutputRules]
     warnings: list[str]
     measurements: list[Measurement]
+    details: NotRequired[dict[str, Any]]
 
 
 class Bounds(TypedDict):
@@ -276,6 +280,7 @@ class Comparison(TypedDict):
     notes: NotRequired[list[str]]
     sampled: NotRequired[bool]
     warnings: NotRequired[list[NewWarning]]
+    details: NotRequired[dict[str, Any]]
 
 
 class Result(TypedDict):
@@ -288,6 +293,7 @@ class Result(TypedDict):
     definitions: dict[str, dict[str, Any]]
     cases: list[Case]
     comparisons: list[Comparison]
+    answers: NotRequired[list[dict[str, Any]]]
 
 
 def step_times(round_: Round) -> list[float]:

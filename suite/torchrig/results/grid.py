@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from torchrig.results.checks import untimed_arms
 from torchrig.results.document import TIME, Case, Measurement, Result, step_times
 
 
@@ -34,10 +35,10 @@ class Cell:
 def cells(result: Result) -> list[Cell]:
     """No two share a place: where captions would make them, the row is the case's id."""
     arms = {arm["label"]: arm for arm in result["arms"]}
-    found = []
+    found, untimed = [], untimed_arms(result)
     for case in result["cases"]:
         counts = [each["threads"] for each in case["measurements"] if "threads" in each]
-        for each in case["measurements"]:
+        for each in (each for each in case["measurements"] if each["arm"] not in untimed):
             asked = {**case["params"], **arms[each["arm"]]["params"]}.get("threads")
             threads = each.get("threads", asked if type(asked) is int else max(counts, default=1))
             row = case.get("sub_label", case["workload"] if "description" in case else case["id"])

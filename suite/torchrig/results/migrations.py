@@ -3,9 +3,7 @@
 from collections.abc import Iterator
 
 from torchrig.metrics.registry import OUTPUTS
-from torchrig.results.document import TIME, Comparison, Result
-
-SAMPLED = "only a sample of the outputs was compared, as in all results of format 1"
+from torchrig.results.document import TIME, Case, Comparison, Measurement, Result
 
 
 def migrated(result: Result) -> Result:
@@ -13,7 +11,19 @@ def migrated(result: Result) -> Result:
     if result["format_version"] == 1:
         rows = [*result["comparisons"], *_outputs_rows(result)]
         result = {**result, "format_version": 2, "comparisons": rows}
+        result["cases"] = [_marked(case) for case in result["cases"]]
     return result
+
+
+def _marked(case: Case) -> Case:
+    """The comparison with eager was of a sample too, and has no row to say so."""
+    measurements: list[Measurement] = [
+        {**each, "details": {**each.get("details", {}), "sampled": True}}
+        if "against_eager" in each
+        else each
+        for each in case["measurements"]
+    ]
+    return {**case, "measurements": measurements}
 
 
 def _outputs_rows(result: Result) -> Iterator[Comparison]:
@@ -30,6 +40,7 @@ def _outputs_rows(result: Result) -> Iterator[Comparison]:
         row: Comparison = {**time, "metric": OUTPUTS.name, "rounds": 0, "rounds_needed": None}
         row["ratio"] = row["low"] = row["high"] = row["bounds"] = None
         row.pop("explanation", None)
+        row.pop("details", None)
         if time["status"] == "ok" and not (agreement := time["outputs"]):
             row["verdict"], row["reason"] = (
                 "unchecked",
@@ -37,5 +48,7 @@ def _outputs_rows(result: Result) -> Iterator[Comparison]:
             )
         elif time["status"] == "ok" and agreement:
             row["verdict"], row["sampled"] = "close" if agreement["agree"] else "differs", True
-            row["reason"] = "; ".join(filter(None, [agreement.get("reason"), SAMPLED]))
+            row["reason"] = agreement.get("reason") or (
+                None if agreement["agree"] else "values differ"
+            )
         yield row

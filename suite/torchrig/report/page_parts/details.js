@@ -6,38 +6,52 @@ const heads = (...names) => names.map((name) => h("th", {}, name));
 
 function comparisonsOf(index) {
   const compared = (findingsByCase.get(index) ?? []).filter((f) => data.groups[f.group].baseline);
+  const figures = compared.some(hasFigure);
   const outputs = (f) => (f.agree === undefined ? "not compared" : f.agree ? "agree" : "differ");
   const rows = compared.map((f) => h("tr", {},
     rowHead(data.groups[f.group].title, h("small", {}, f.kind ?? f.metric)),
-    h("td", { class: "wide" }, badges(f), h("small", {}, f.remark), Object.values(f.beside ?? {}).map((each) => h("small", {}, each[2]))),
-    h("td", { class: "whole" }, f.ratioText, h("small", {}, f.interval)),
-    h("td", { class: "whole" }, f.rounds && `${f.rounds} paired`),
-    h("td", { class: "wide" }, f.metric === "time" && `outputs ${outputs(f)}`, h("small", {}, f.outputs)),
+    h("td", { class: "wide" }, badges(f), h("small", {}, !f.statements && f.remark), Object.values(f.beside ?? {}).map((each) => h("small", {}, each[2]))),
+    figures && h("td", { class: "whole" }, f.ratioText, h("small", {}, f.interval)),
+    figures && h("td", { class: "whole" }, f.rounds && `${f.rounds} paired`),
+    h("td", { class: "wide" }, (f.metric === "time" || f.agree !== undefined) && `outputs ${outputs(f)}`, h("small", {}, f.outputs)),
   ));
-  const head = heads("Arms", "Verdict", "Ratio, 95% interval", "Rounds", "Outputs");
+  const head = heads("Arms", "Verdict", ...(figures ? ["Ratio, 95% interval", "Rounds"] : []), "Outputs");
   return rows.length > 0 && grid("Comparisons", head, h("tbody", {}, rows), "stacks");
 }
 
+function checksOf(index) {
+  return (findingsByCase.get(index) ?? []).filter((f) => f.statements).map((f) => {
+    const { title, baseline, arm } = data.groups[f.group];
+    const rows = f.differences?.map(([place, ...cells]) => h("tr", {}, rowHead(place), cells.map((cell) => h("td", {}, cell))));
+    return h("div", { class: "checks" },
+      h("h3", {}, title),
+      f.statements.map(([outcome, what, text]) => [h("p", {}, badge(outcome), what), text && h("pre", {}, text)]),
+      rows && grid("Differences", heads("Place", "Call", baseline, arm, "Elements"), h("tbody", {}, rows)),
+    );
+  });
+}
+
 function measurementsOf({ arms = [] }) {
+  const figures = arms.some((side) => side.metrics);
   const figure = ([name, value, interval]) =>
     h("div", {}, `${name} `, h("b", {}, value), interval && h("span", { class: "quiet" }, ` (${interval})`));
   const rows = arms.map((side) => h("tr", {},
     rowHead(side.arm),
     h("td", { class: "whole" }, side.status),
-    h("td", { class: "whole" }, (side.metrics ?? []).map(figure)),
+    figures && h("td", { class: "whole" }, (side.metrics ?? []).map(figure)),
     h("td", { class: "quiet wide" }, side.conditions),
   ));
   const troubles = arms.filter((side) => side.reason || side.traceback).map((side) => [
     h("h3", {}, `${side.arm}: ${side.status}`),
     [side.reason, side.traceback].map((text) => text && h("pre", {}, text)),
   ]);
-  const head = heads("Arm", "Status", "Figures, with 95% intervals", "Conditions");
+  const head = heads("Arm", "Status", ...(figures ? ["Figures, with 95% intervals"] : []), "Conditions");
   return h("div", {}, h("h3", {}, "Measurements"), grid("Measurements", head, h("tbody", {}, rows), "stacks"), ...troubles);
 }
 
 function roundsOf({ arms = [], unit }) {
   const timed = arms.filter((side) => side.rounds);
-  if (!timed.length) return h("p", { class: "quiet" }, "No rounds were recorded for this case.");
+  if (!timed.length) return arms.some((side) => side.metrics) && h("p", { class: "quiet" }, "No rounds were recorded for this case.");
   const numbers = distinct(timed.flatMap((side) => side.rounds.map(([round]) => round))).sort((a, b) => a - b);
   const area = plotArea();
   plot(area, "The median time of a step, by round", () => ({
@@ -83,6 +97,7 @@ function openCase(index) {
     shown.about && h("p", { class: "quiet" }, shown.about),
     (shown.warnings ?? []).map((warning) => h("p", { class: "alert" }, warning)),
     comparisonsOf(index),
+    checksOf(index),
     measurementsOf(shown),
     roundsOf(shown),
     shown.commands && [h("h3", {}, "Run it again"), shown.commands.map(commandBlock)],

@@ -33,7 +33,8 @@ function badge(outcome) {
   return h("span", { class: `badge ${outcome}` }, mark, ` ${outcome}`);
 }
 
-const badges = (finding) => [badge(finding.outcome), finding.agree === false && badge("mismatched")];
+const badges = (finding) => finding.outcomes.map(badge);
+const hasFigure = (finding) => Boolean(finding.before || finding.after);
 const caseButton = (index) => h("button", { class: "case", "data-case": index }, caseId(index));
 const numberCell = (text) => h("td", { class: "number" }, text);
 const rowHead = (...children) => h("th", { scope: "row" }, ...children);

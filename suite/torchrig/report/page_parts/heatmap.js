@@ -20,7 +20,8 @@ function heatCell(finding) {
 function heatmapSection(section) {
   // A baseline's column has its own figures, and is followed by the arms compared with it.
   const columns = [];
-  const places = data.groups.map((_, place) => place);
+  const drawn = new Set(data.findings.filter(hasFigure).map((finding) => finding.group));
+  const places = [...data.groups.keys()].filter((place) => drawn.has(place));
   for (const [baseline, members] of groupBy(places, (place) => data.groups[place].baseline)) {
     if (baseline) {
       const cell = (row) => {
@@ -34,7 +35,7 @@ function heatmapSection(section) {
       columns.push({ name: data.groups[place].arm, role: baseline && `against ${baseline}`, cell });
     }
   }
-  const rows = [...groupBy(data.findings, (finding) => `${finding.case} ${finding.metric}`).values()]
+  const rows = [...groupBy(data.findings.filter((f) => drawn.has(f.group)), (finding) => `${finding.case} ${finding.metric}`).values()]
     .map((row) => ({ row, largest: Math.max(...row.map(size)) }))
     .sort((a, b) => b.largest - a.largest || 0)
     .map(({ row }) => row);

@@ -2,24 +2,26 @@
 
 const OUTCOMES = Object.keys(data.marks);
 const collator = new Intl.Collator("en", { numeric: true });
-const has = (finding, outcome) => (outcome === "mismatched" ? finding.agree === false : finding.outcome === outcome);
+const has = (finding, outcome) => (finding.counted ?? []).includes(outcome);
+const rank = (finding) => Math.min(...finding.outcomes.map((outcome) => OUTCOMES.indexOf(outcome)));
 
 function tableColumns() {
-  const compared = data.groups.some((group) => group.baseline);
+  const figures = data.findings.some(hasFigure);
+  const compared = figures && data.groups.some((group) => group.baseline);
   const title = (finding) => data.groups[finding.group].title;
   const figure = (name, side) => ({ name, number: true, key: (f) => f[side]?.[0], cell: (f) => numberCell(f[side]?.[1]) });
   return [
     { name: "Case", key: (f) => caseId(f.case), cell: (f) => rowHead(caseButton(f.case), h("small", {}, f.remark)) },
     data.groups.length > 1 && { name: "Arms", key: title, cell: (f) => h("td", { class: "wide" }, title(f)) },
-    data.findings.some((f) => f.metric !== "time") &&
+    figures && data.findings.some((f) => f.metric !== "time") &&
       { name: "Metric", key: (f) => f.metric, cell: (f) => h("td", { class: "wide" }, f.kind ?? f.metric) },
     {
       name: "Outcome",
-      key: (f) => OUTCOMES.indexOf(f.outcome),
+      key: rank,
       cell: (f) => h("td", {}, badges(f), data.cases[f.case].warnings && h("small", {}, "has a warning")),
     },
-    compared ? { name: "Ratio", number: true, key: (f) => f.ratio, cell: (f) => numberCell(f.ratioText) } : figure("Value", "after"),
-    { name: "95% interval", number: true, cell: (f) => h("td", { class: "number quiet" }, f.interval) },
+    compared ? { name: "Ratio", number: true, key: (f) => f.ratio, cell: (f) => numberCell(f.ratioText) } : figures && figure("Value", "after"),
+    figures && { name: "95% interval", number: true, cell: (f) => h("td", { class: "number quiet" }, f.interval) },
     compared && figure("Before", "before"),
     compared && figure("After", "after"),
     ...[...new Set(data.findings.flatMap((f) => Object.keys(f.beside ?? {})))].map((title) => ({
@@ -40,7 +42,6 @@ function ordering(key, sign) {
 
 function tableSection(section) {
   const columns = tableColumns();
-  const rank = (finding) => OUTCOMES.indexOf(finding.outcome);
   const findings = [...data.findings].sort((a, b) => rank(a) - rank(b) || size(b) - size(a) || 0);
   const outcomes = OUTCOMES.filter((outcome) => findings.some((finding) => has(finding, outcome)));
   const metrics = distinct(findings.map((finding) => finding.metric));

@@ -1,0 +1,76 @@
+"""What the checks of outputs and warnings found, in words that every format shares."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from torchrig.metrics.registry import OUTPUTS, WARNINGS
+from torchrig.report.findings import MISMATCHED, NOTED, UNCHECKED, WARNED, Finding, agreement
+from torchrig.report.text import counted
+from torchrig.results.document import Comparison, Difference
+
+
+class Statement(NamedTuple):
+    """One thing that a check found. Cases with the same `what` and `text` are listed together."""
+
+    outcome: str
+    what: str
+    text: str
+    during: str = ""
+
+
+def statements(finding: Finding) -> Iterator[Statement]:
+    outputs, warnings = (finding.checks.get(each.name) for each in (OUTPUTS, WARNINGS))
+    if outputs and outputs["verdict"] == "differs":
+        yield Statement(MISMATCHED, "outputs differ", _difference(outputs))
+    for arm, eager in finding.against_eager.items():
+        if not eager["agree"]:
+            # The baseline's is no fault of the candidate, but it weakens the comparison.
+            outcome = MISMATCHED if arm == finding.arm else NOTED
+            yield Statement(outcome, f"outputs differ against eager in {arm}", agreement(eager))
+    for each in warnings.get("warnings", ()) if warnings else ():
+        yield Statement(WARNED, each["category"], each["text"], f"in {each['during']}")
+    if outputs and outputs["verdict"] == UNCHECKED:
+        yield Statement(UNCHECKED, "not checked", outputs["reason"] or "")
+    for note in outputs.get("notes", ()) if outputs else ():
+        yield Statement(NOTED, "note", note)
+
+
+def _difference(row: Comparison) -> str:
+    if "differences" in row or not row["outputs"]:
+        return row["reason"] or ""
+    return agreement({**row["outputs"], "reason": row["reason"] or ""})
+
+
+def difference_cells(difference: Difference) -> tuple[str, str, str, str, str]:
+    """Its place, its call, both values, and how many elements differ."""
+    share = f"{difference['elements']:,} of {difference['of']:,}" if "of" in difference else ""
+    place = f"{difference['path']}{difference.get('index') or ''}"
+    return place, str(difference["call"]), difference["baseline"], difference["candidate"], share
+
+
+def summary_lines(findings: Sequence[Finding]) -> list[str]:
+    """For one candidate. Agreement is said as plainly as a difference."""
+    outputs, warnings = (
+        [each.checks[check.name] for each in findings if check.name in each.checks]
+        for check in (OUTPUTS, WARNINGS)
+    )
+    lines = []
+    if outputs:
+        verdicts = Counter(row["verdict"] for row in outputs)
+        agreeing = ", ".join(f"{verdicts[name]:,} {name}" for name in OUTPUTS.passing)
+        doubt = any(row["verdict"] not in OUTPUTS.passing or row.get("sampled") for row in outputs)
+        if doubt or any(each.mismatched or each.problems for each in findings):
+            differ = f"{verdicts['differs']:,} differ{'s' * (verdicts['differs'] == 1)}"
+            lines.append(f"outputs: {agreeing}, {differ}, {verdicts['unchecked']:,} unchecked")
+        else:
+            lines.append(f"outputs: all agree ({agreeing})")
+        new = sum(row["verdict"] not in WARNINGS.passing for row in warnings)
+        told = [f"new in {counted(new, 'case')}" if new else "none new"] if warnings else []
+        if (unknown := len(outputs) - len(warnings)) > 0:
+            told.append(f"not compared in {counted(unknown, 'case')}")
+        lines.append(f"warnings: {', '.join(told)}")
+    own = (each.against_eager.get(each.arm) for each in findings)
+    if eager := [each["agree"] for each in own if each]:
+        lines.append(f"against eager: {sum(eager):,} of {counted(len(eager), 'case')} in agreement")
+    return lines
