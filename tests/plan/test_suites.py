@@ -56,15 +56,6 @@ def test_axes_at_their_default_stay_out_of_ids(load):
     assert ids(models, ids=("mlp[batch=64,threads=3]",)) == ["mlp[batch=64,threads=3]"]
 
 
-def test_a_users_own_mode_is_not_the_axis(load):
-    (case,) = load("cases: [{name: up, stmt: x, params: {mode: nearest}}]").cases
-    assert (case.id, case.params, case.axes) == (
-        "up[mode=nearest]",
-        {"mode": "nearest"},
-        {"threads": 1, "record_function": "stock"},
-    )
-
-
 def test_optional_tags(load):
     suite = load(PROJECTION + "optional_tags: [long]")
     assert [len(ids(suite, tags=tags)) for tags in [(), ("long",), ("all",)]] == [2, 1, 3]

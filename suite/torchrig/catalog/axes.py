@@ -20,3 +20,4 @@ AXES: Dict[str, Dict[str, Tuple[str, ...]]] = {
     "statement": {"mode": ("eager", "compile")},
     "op_bench": {"mode": ("eager", "script", "compile")},
 }
+AXIS_NAMES = frozenset({"threads", "record_function"}.union(*AXES.values()))

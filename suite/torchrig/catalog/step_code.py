@@ -104,9 +104,13 @@ def _arguments(row: Data) -> str:
     return ", ".join(name for name, _ in row["inputs"])
 
 
-def own_call() -> Iterator[str]:
+def own_call(definition: Data) -> Iterator[str]:
     """From a user's `function` and its `params`: what it `built`, and a `batch` to resize to."""
     yield "taken = inspect.signature(function).parameters"
+    yield f"tuples = {definition.get('tuples', [])!r}"
+    yield "tuples += [name for name in taken if isinstance(taken[name].default, tuple)]"
+    yield "tupled = lambda v: tuple(map(tupled, v)) if isinstance(v, list) else v"
+    yield "params = {name: tupled(v) if name in tuples else v for name, v in params.items()}"
     yield 'batch = None if "batch" in taken else params.pop("batch", None)'
     yield 'built = function(**params, **({"device": device} if "device" in taken else {}))'
 

@@ -56,10 +56,11 @@ def threads(
 
 def across(text: str) -> "Across":
     from torchrig.plan.planning import Across
+    from torchrig.plan.typed_values import read_value, split_at_commas
 
     axis, _, listed = text.partition("=")
-    values = _scalars(listed)
-    if len(values) < 2 or len(set(values)) < len(values):
+    values = tuple(read_value(each) for each in split_at_commas(listed) if each.strip())
+    if len(values) < 2 or any(values.count(each) > 1 for each in values):
         raise click.BadParameter(
             "it needs an axis and two or more different values, as in mode=eager,compile.",
             param_hint="--across",

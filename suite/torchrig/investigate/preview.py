@@ -74,7 +74,7 @@ def _code(definition: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _texts(case: Case) -> str:
     """A statement may evaluate its parameters."""
-    return ", ".join(f"{k}={v!r}" for k, v in case.params.items() if isinstance(v, str))
+    return ", ".join(f"{k}={v!r}" for k, v in case.params.items() if isinstance(v, str | list))
 
 
 def _some(names: Sequence[str]) -> str:

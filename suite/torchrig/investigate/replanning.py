@@ -10,7 +10,7 @@ from torchrig.catalog.marking import PATHS
 from torchrig.catalog.workload import Workload
 from torchrig.catalog.workloads import WORKLOADS
 from torchrig.errors import InputError, unknown
-from torchrig.plan.cases import Case, default_case
+from torchrig.plan.cases import Case, default_case, spell
 from torchrig.plan.planning import Across, Arm, FixedTiming, Plan, Settings, rule_for
 from torchrig.plan.selection import matching, only
 from torchrig.plan.suites import Suite
@@ -112,7 +112,8 @@ def _settings(run: Run, arms: Sequence[Arm]) -> Settings:
     if not all(isinstance(each, int | float | None) for each in options.values()):
         raise InputError("The options of this result's plan are not numbers.")
     axis = next(iter(arms[-1].params), None)
-    values = tuple(dict.fromkeys(arm.params.get(axis or "") for arm in arms))
+    given = [arm.params.get(axis or "") for arm in arms]
+    values = tuple({spell(value): value for value in given}.values())
     fixed_timing = {name: options[name] for name in FixedTiming.__annotations__ if name in options}
     return Settings(
         plan["seed"],
@@ -146,6 +147,7 @@ def definition_key(record: document.Case, label: str) -> str | None:
 
 def _case(record: document.Case, definition: dict[str, Any], varied: Mapping[str, Any]) -> Case:
     name, allocator = record["workload"], definition.pop("allocator")
+    linked = set(definition.pop("linked_axes", ()))
     known, hidden = WORKLOADS.get(name), record.get("hidden_axes", [])
     if known and all(known.definition.get(k) == definition.get(k) for k in ("kind", "builder")):
         base = replace(default_case(known), params={})
@@ -154,18 +156,29 @@ def _case(record: document.Case, definition: dict[str, Any], varied: Mapping[str
             Workload(name, "recorded", definition, {}, entry=_entry(record, definition))
         )
         axes = {axis: value for axis, value in base.axes.items() if axis not in hidden}
-        own = {k: v for k, v in {**record["params"], **varied}.items() if k not in axes}
+        # An id shows an axis at its default only if that is a parameter too.
+        linked |= {
+            k
+            for k, v in record["params"].items()
+            if k in axes and spell(v).lower() == spell(axes[k])
+        }
+        given = {**record["params"], **varied}
+        own = {k: v for k, v in given.items() if k not in axes or k in linked}
         base = replace(
             base,
             workload=replace(base.workload, params=own),
-            params={k: v for k, v in own.items() if k not in varied},
-            axes=axes if base.kind == "statement" else base.axes,
+            params={k: v for k, v in own.items() if k not in varied and k not in linked},
+            linked=frozenset(linked),
+            hidden=frozenset(hidden),
         )
     captions: dict[str, str] = {
         key: str(record.get(key)) for key in ("label", "sub_label", "description") if key in record
     }
     rest = {k: v for k, v in record["params"].items() if k not in base.params}
-    return replace(base.with_values(rest), allocator=allocator, captions=captions)
+    rules = record.get("output_rules", {})
+    return replace(
+        base.with_values(rest), allocator=allocator, captions=captions, output_rules=rules
+    )
 
 
 def _entry(record: document.Case, definition: Mapping[str, Any]) -> dict[str, Any]:

@@ -161,7 +161,7 @@ def _own(case: Case, parts: Excerpts) -> Iterator[str]:
     text = "\n".join(f"    {line!r}" for line in source.splitlines(keepends=True))
     yield f"exec(\n{text},\n    vars(own),\n)"
     yield f"function, params = getattr(own, {definition['function']!r}), {dict(case.params)!r}"
-    yield from step_code.own_call()
+    yield from step_code.own_call(definition)
 
 
 def _passes(case: Case, parts: Excerpts) -> str:

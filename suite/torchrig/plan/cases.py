@@ -6,20 +6,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from torchrig.catalog.axes import AXES
+from torchrig.catalog.axes import AXES, MODES
 from torchrig.catalog.kinds import KINDS
 from torchrig.catalog.workload import Workload
 from torchrig.catalog.workloads import WORKLOADS
 from torchrig.errors import InputError, unknown
 from torchrig.results.document import OutputRules
-
-Value = str | int | float | bool | None
+from torchrig.results.document import Value as Value
+from torchrig.results.values import spell as spell
+from torchrig.yamlfiles import read_scalar
 
 MAX_THREADS = 4096
 
 
 @dataclass(frozen=True)
 class Case:
+    """A user's parameter with an axis' name is `linked`, and sets it too, or leaves it `hidden`."""
+
     workload: Workload
     params: Mapping[str, Value]
     axes: Mapping[str, Value]
@@ -28,6 +31,8 @@ class Case:
     captions: Mapping[str, str] = field(default_factory=dict)
     optional: bool = False
     output_rules: OutputRules = field(default_factory=OutputRules)
+    linked: frozenset[str] = frozenset()
+    hidden: frozenset[str] = frozenset()
 
     @property
     def kind(self) -> str:
@@ -48,13 +53,16 @@ class Case:
 
     @property
     def definition(self) -> dict[str, Any]:
-        return {**self.workload.definition, "allocator": self.allocator}
+        """In older results such parameters set no axis, so those measured something else."""
+        defaults = _default_axes(self.kind)
+        applied = [n for n in self.linked if n not in self.params or self.axes[n] != defaults[n]]
+        marks = {"linked_axes": sorted(applied)} if applied else {}
+        return {**self.workload.definition, "allocator": self.allocator, **marks}
 
     @property
     def hidden_axes(self) -> list[str]:
         """Those whose names a user has given to parameters of their own."""
-        own = self.workload.params if self.is_own else ()
-        return [name for name in _default_axes(self.kind) if name in own or name not in self.axes]
+        return [name for name in self.axes if name in self.hidden]
 
     @cached_property
     def named_params(self) -> dict[str, Value]:
@@ -71,7 +79,7 @@ class Case:
     @property
     def filled_captions(self) -> dict[str, str]:
         """`{name}` stands for the value of that parameter or axis. Other braces stay as typed."""
-        values = {f"{{{name}}}": spell(each) for name, each in {**self.params, **self.axes}.items()}
+        values = {f"{{{name}}}": spell(each) for name, each in {**self.axes, **self.params}.items()}
         return {
             key: re.sub(r"\{\w+\}", lambda found: values.get(found[0], found[0]), text)
             for key, text in self.captions.items()
@@ -83,11 +91,12 @@ class Case:
     def with_values(self, values: Mapping[str, Value]) -> "Case":
         params, axes = dict(self.params), dict(self.axes)
         for name, value in values.items():
-            if self.is_own and name in self.workload.params:  # it takes the place of an axis
-                params[name] = value
-            elif name in axes:
+            if name in axes and name not in self.hidden:
                 axes[name] = _axis_value(self.kind, name, value)
-            elif self.kind == "statement":
+                self._require_configured(name, axes[name])
+                if name in self.linked:
+                    params[name] = value
+            elif self.kind == "statement" or self._is_argument(name):
                 params[name] = value
             elif name not in (*self.workload.params, *self.workload.extras):
                 known = [*self.workload.params, *self.workload.extras, *axes]
@@ -98,12 +107,26 @@ class Case:
                 params[name] = value
         return replace(self, params=params, axes=axes)
 
+    def _is_argument(self, name: str) -> bool:
+        """Of a user's function. The extra `batch` is ours, and resizes its inputs."""
+        is_extra = name in self.workload.extras and name != "batch"
+        return self.is_own and (name in self.workload.params or is_extra)
+
+    def _require_configured(self, name: str, value: Value) -> None:
+        """An operator_benchmark test has its configuration in its name."""
+        named = self.workload.entry.get("config", {}).get(name)
+        if named and is_axis_value(name, fixed := read_scalar(named.lower())) and fixed != value:
+            raise InputError(
+                f"{self.workload.name} sets {name}={named} in its file, so it can't run with "
+                f"{name}={spell(value)}. Leave out the flag, or rename the file's parameter."
+            )
+
     def without(self, name: str) -> "Case":
         """The case that is left when the arms choose `name`."""
         captions = {key: text.replace(f"{{{name}}}", name) for key, text in self.captions.items()}
         case = replace(self, captions=captions)
-        if name in self.axes and name not in self.params:
-            return replace(case, axes={**self.axes, name: _default_axes(self.kind)[name]})
+        if name in self.axes:
+            case = replace(case, axes={**self.axes, name: _default_axes(self.kind)[name]})
         return replace(case, params={k: v for k, v in self.params.items() if k != name})
 
 
@@ -113,7 +136,7 @@ def default_case(workload: Workload) -> Case:
 
 
 def statement_case(name: str, setup: str, stmt: str, own_params: frozenset[str]) -> Case:
-    """A user's statement. Their own `mode` hides the axis; `threads` is always the axis."""
+    """A user's statement, before its parameters have values."""
     for part, text in (("setup", setup), ("statement", stmt)):
         try:
             compile(text, part, "exec", dont_inherit=True)  # checks it, and runs nothing
@@ -124,13 +147,21 @@ def statement_case(name: str, setup: str, stmt: str, own_params: frozenset[str])
     if taken := own_params & {"torch", "device"}:
         raise InputError(f"A parameter can't be named '{min(taken)}': torchrig sets that name.")
     definition = {"kind": "statement", "setup": setup, "stmt": stmt}
-    case = default_case(Workload(name, "statement", definition, {}))
-    hidden = own_params - {"threads"}
-    return replace(case, axes={k: v for k, v in case.axes.items() if k not in hidden})
+    return default_case(Workload(name, "statement", definition, {}))
 
 
-def spell(value: Value) -> str:
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+def is_axis_value(name: str, value: Value) -> bool:
+    """For the axes that torchrig can apply to any code: whether the value is meant for them."""
+    value = value.lower() if isinstance(value, str) else value
+    if name == "threads":
+        return value == "all" or type(value) is int
+    if name == "record_function":
+        return value in ("stock", "off") or _is_share(value)
+    return name == "mode" and value in MODES
+
+
+def _is_share(value: Value) -> bool:
+    return isinstance(value, int | float) and value is not True and 0 < value <= 1
 
 
 def _default_axes(kind: str) -> dict[str, Any]:
@@ -141,8 +172,7 @@ def _default_axes(kind: str) -> dict[str, Any]:
 def _axis_value(kind: str, name: str, value: Value) -> Value:
     value = value.lower() if isinstance(value, str) else value
     if name == "record_function":
-        is_share = isinstance(value, int | float) and value is not True and 0 < value <= 1
-        if value not in ("stock", "off") and not is_share:
+        if value not in ("stock", "off") and not _is_share(value):
             raise InputError(f"{name} must be off, or a share up to 1, not '{spell(value)}'.")
     elif name != "threads":
         if value not in AXES[kind][name]:

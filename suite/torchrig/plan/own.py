@@ -8,7 +8,9 @@ from typing import Any
 from torchrig.catalog.marking import PATHS
 from torchrig.catalog.workload import Workload
 from torchrig.errors import InputError
+from torchrig.plan.axis_names import with_parameters
 from torchrig.plan.cases import Case, default_case
+from torchrig.plan.output_rules import output_rules
 from torchrig.plan.siblings import Script
 from torchrig.plan.suites import MAX_CASES, Suite, combinations
 
@@ -26,7 +28,8 @@ def own_suite(name: str, script: Script, lister: Lister) -> Suite:
             for case in combinations(
                 _base(found, file, paths), found["grid"], MAX_CASES - len(cases)
             ):
-                cases.setdefault(case.id, case)
+                if cases.setdefault(case.id, case).output_rules != case.output_rules:
+                    raise InputError("Its tolerance or ignore differs between the environments.")
         except InputError as error:
             raise InputError(f"{name}, {found['name']}: {error}") from error
     if not cases:
@@ -35,14 +38,20 @@ def own_suite(name: str, script: Script, lister: Lister) -> Suite:
 
 
 def _base(found: dict[str, Any], file: dict[str, Any], paths: dict[str, str]) -> Case:
-    if "threads" in found["defaults"]:
-        raise InputError("A parameter can't be named 'threads': torchrig sets those.")
+    defaults = found["defaults"]
+    tuples = {"tuples": found["tuples"]} if found["tuples"] else {}
     workload = Workload(
         found["name"],
         "own",
-        {**file, "function": found["name"]},
-        found["defaults"],
+        {**file, "function": found["name"], **tuples},
+        defaults,
         entry={PATHS: paths},
-        extras=("batch",),
+        extras=("batch", *found["lists"]),
     )
-    return replace(default_case(workload), tags=frozenset({workload.family}))
+    grid = {name: found["grid"].get(name, [value]) for name, value in defaults.items()}
+    case = with_parameters(default_case(workload), grid, lambda name: name not in found["unread"])
+    return replace(
+        case.with_values({name: defaults[name] for name in case.linked}),
+        tags=frozenset({workload.family}),
+        output_rules=output_rules(found["rules"]),
+    )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from torchrig.errors import InputError
+from torchrig.plan.axis_names import require_own_values
 from torchrig.plan.cases import Case, Value, spell
 from torchrig.plan.selection import Selection, select
 from torchrig.plan.suites import Suite
@@ -101,6 +102,7 @@ def make_plan(
     notes = []
     if across:
         for case in cases:
+            require_own_values(case, across.axis, across.values)
             for value in across.values:
                 case.with_values({across.axis: value})  # refuses a value that the axis lacks
         lacking = {c.workload.name for s in suites for c in s.cases if not c.has(across.axis)}

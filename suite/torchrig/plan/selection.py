@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from torchrig.catalog.suggestions import suggestion
 from torchrig.errors import InputError, unknown
+from torchrig.plan.axis_names import require_own_values
 from torchrig.plan.cases import Case, Value, default_case
 from torchrig.plan.keywords import matcher, words_in
 from torchrig.plan.suites import MAX_CASES, Suite
-from torchrig.yamlfiles import read_scalar
+from torchrig.plan.typed_values import read_value, split_at_commas
 
 _NAMED = 12
 
@@ -40,7 +41,10 @@ def select(suites: Sequence[Suite], selection: Selection, across: str | None = N
             for case in _exact(case_id, by_id) or _spelt_out(case_id, by_id, selection, across)
         )
     workloads = {name: case.workload.name for name, case in by_id.items()}
-    return [by_id[name] for name in matching(selection.keywords, workloads)]
+    chosen = [by_id[name] for name in matching(selection.keywords, workloads)]
+    for case in chosen:
+        require_own_values(case, "threads", selection.threads)
+    return chosen
 
 
 def select_one(suites: Sequence[Suite], selection: Selection) -> Case:
@@ -69,9 +73,10 @@ def only(ids: Sequence[str]) -> str:
 
 
 def values_in(case_id: str) -> dict[str, Value]:
-    """Those between an id's brackets, where none of them holds a comma."""
-    pairs = (each.partition("=") for each in case_id.partition("[")[2].removesuffix("]").split(","))
-    return {name.strip(): read_scalar(text.strip()) for name, _, text in pairs if name.strip()}
+    """Those between an id's brackets, where no text holds a comma."""
+    inner = case_id.partition("[")[2].removesuffix("]")
+    pairs = (each.partition("=") for each in split_at_commas(inner))
+    return {name.strip(): read_value(text) for name, _, text in pairs if name.strip()}
 
 
 def _tagged(cases: list[Case], selection: Selection) -> list[Case]:
@@ -91,8 +96,14 @@ def _tagged(cases: list[Case], selection: Selection) -> list[Case]:
 def _distinct(cases: Iterable[Case]) -> dict[str, Case]:
     by_id: dict[str, Case] = {}
     for case in cases:
-        if by_id.setdefault(case.id, case).definition != case.definition:
+        first = by_id.setdefault(case.id, case)
+        if first.definition != case.definition:
             raise InputError(f"Two different cases have the id '{case.id}'. Rename one.")
+        if first.output_rules != case.output_rules:
+            raise InputError(
+                f"Two cases with the id '{case.id}' differ in tolerance or ignore. "
+                "Give both the same, or run them apart."
+            )
     return by_id
 
 
@@ -102,7 +113,7 @@ def _exact(case_id: str, by_id: dict[str, Case]) -> list[Case]:
         return [by_id[case_id]]
     threads = case_id.partition("threads=")[2].replace("]", ",").partition(",")[0]
     if threads == "all" or threads.isdecimal():
-        for case in by_id.values():
+        for case in (each for each in by_id.values() if "threads" not in each.hidden):
             variant = case.with_values({"threads": threads if threads == "all" else int(threads)})
             if variant.id == case_id:
                 return [variant]
@@ -116,7 +127,11 @@ def _spelt_out(
     for known in by_id.values():
         if known.workload.name == case_id.partition("[")[0] and known.kind == "model":
             usual, values = default_case(known.workload), values_in(case_id)
-            case = replace(known, params=usual.params, axes=usual.axes).with_values(values)
+            for name, value in values.items():
+                require_own_values(known, name, [value])
+            linked = {name: usual.params[name] for name in known.linked}
+            case = replace(known, params=usual.params, axes=usual.axes)
+            case = case.with_values(linked | values)
             counts = () if "threads" in values else selection.threads
             cases = [case.with_values({"threads": count}) for count in counts] or [case]
             return [each.without(across) if across else each for each in cases]

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from textwrap import dedent
@@ -13,9 +14,11 @@ from torchrig.bundled import PACKAGE
 from torchrig.catalog.models import HUBS, hub_folder, hub_model
 from torchrig.catalog.workloads import WORKLOADS
 from torchrig.errors import InputError, unknown
+from torchrig.plan.axis_names import statement_reads, with_parameters
 from torchrig.plan.cases import Case, Value, default_case, statement_case
 from torchrig.plan.models import model_cases
 from torchrig.plan.operators import operator_cases
+from torchrig.plan.output_rules import output_rules
 from torchrig.yamlfiles import read_yaml
 
 MAX_CASES = 100_000
@@ -82,8 +85,11 @@ def _expand(entry: dict[str, Any], room: int) -> list[Case]:
         for name, values in entry.get("params", {}).items()
     }
     base = _base_case(entry, frozenset(grid))
+    if base.kind == "statement":
+        base = with_parameters(base, grid, partial(statement_reads, base))
     base = replace(
         base,
+        output_rules=output_rules(entry),
         allocator=entry.get("allocator", base.allocator),
         tags=frozenset({base.workload.family, *entry.get("tags", ())}),
         captions={key: entry[key] for key in ("label", "sub_label", "description") if key in entry},

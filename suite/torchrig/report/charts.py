@@ -9,6 +9,7 @@ from torchrig.report.rates import UNITS, rates
 from torchrig.results.document import COMPILE, FIRST_CALL, TIME, Case, Measurement, Metric, Result
 from torchrig.results.text import visible
 from torchrig.results.trend import trends
+from torchrig.results.values import spell
 
 THREADS = "threads"
 
@@ -57,7 +58,9 @@ def scaling(result: Result) -> list[Chart]:
         for each in case["measurements"]:
             for axis, x in _axes(case, each) if each["status"] == "ok" else ():
                 if axis not in names:
-                    fixed = [f"{k}={v}" for k, v in sorted(case["params"].items()) if k != axis]
+                    fixed = [
+                        f"{k}={spell(v)}" for k, v in sorted(case["params"].items()) if k != axis
+                    ]
                     names[axis] = case["workload"] + f"[{','.join(fixed)}]" * bool(fixed)
                 for name, metric in each["metrics"].items():
                     if name not in (FIRST_CALL, COMPILE):

@@ -43,7 +43,7 @@ class Commands:
             if kind and kind.command:
                 name = PurePath(str(definition.get("file"))).name
                 files = [each for each in plan["suites"] if PurePath(each).name == name]
-                mode = filter(None, [kind.mode_flags.get(case["params"].get("mode"))])
+                mode = filter(None, [kind.mode_flags.get(str(case["params"].get("mode")))])
                 commands[run] = [kind.command, *files, *mode, "--case", case["id"], *flags]
             elif plan["suites"]:
                 commands[run] = ["run", *plan["suites"], "--case", case["id"], *flags]

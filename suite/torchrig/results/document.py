@@ -9,6 +9,7 @@ FIRST_CALL: Final = "first_call"
 COMPILE: Final = "compile"
 
 Scalar = str | int | float | bool | None
+Value = Scalar | list["Value"]
 Status = Literal["ok", "failed", "crashed", "timeout", "out_of_memory", "unsupported", "missing"]
 Verdict = Literal[
     "slower",
@@ -127,7 +128,7 @@ class Arm(TypedDict):
     label: str
     run: str
     environment: str
-    params: dict[str, Scalar]
+    params: dict[str, Value]
     baseline: str | None
 
 
@@ -209,7 +210,7 @@ class Measurement(TypedDict):
 class Case(TypedDict):
     id: str
     workload: str
-    params: dict[str, Scalar]
+    params: dict[str, Value]
     label: NotRequired[str]
     sub_label: NotRequired[str]
     description: NotRequired[str]

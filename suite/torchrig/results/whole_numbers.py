@@ -6,7 +6,8 @@ from statistics import median
 from typing import Any
 
 from torchrig.hashing import fingerprint
-from torchrig.results.document import COMPILE, FIRST_CALL, Metric, Result
+from torchrig.results.document import COMPILE, FIRST_CALL, Metric, Result, Value
+from torchrig.results.values import spell
 from torchrig.schemas import schema
 
 _LARGEST = 2**64  # no integer of a result is larger
@@ -58,12 +59,30 @@ def _rule_of(key: str | int, rule: dict[str, Any]) -> dict[str, Any]:
 def _as_spelt(params: dict[str, Any], name: str) -> None:
     """A parameter is a float if the id or label `name` says so."""
     for key, value in params.items():
-        if (
+        if isinstance(value, list):
+            params[key] = _list_as_spelt(value, name, key)
+        elif (
             type(value) is int
             and not _spells(name, key, value)
             and _spells(name, key, float(value))
         ):
             params[key] = float(value)
+
+
+def _list_as_spelt(value: list[Value], name: str, key: str) -> Value:
+    def pattern(part: Value) -> str:
+        if isinstance(part, list):
+            return rf"\[{','.join(map(pattern, part))}\]"
+        return r"([-+.\de]+)" if type(part) is int else re.escape(spell(part))
+
+    def restored(part: Value) -> Value:
+        if isinstance(part, list):
+            return list(map(restored, part))
+        return float(part) if type(part) is int and next(texts) != str(part) else part
+
+    found = re.search(rf"(?<![\w=]){re.escape(key)}={pattern(value)}", name)
+    texts = iter(found.groups() if found else ())
+    return restored(value) if found else value
 
 
 def _spells(name: str, key: str, value: float) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from copy import deepcopy
 from types import ModuleType
 from typing import Any, Mapping
 
@@ -36,7 +37,7 @@ class _Bound(Mapping[str, Any]):
 def build(request: Request) -> Step:
     # A real module, since dataclasses and pickle look classes up by theirs.
     scope = vars(sys.modules.setdefault(_MODULE, ModuleType(_MODULE)))
-    scope.update(request.params, torch=torch, device=request.device)
+    scope.update(deepcopy(request.params), torch=torch, device=request.device)
     source.execute(source.parse(request.definition["setup"], "<setup>"), "<setup>", scope)
     inputs = _Bound(scope)
     source.remember(request.definition["stmt"], "<stmt>")

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from torchrig.catalog.axes import AXIS_NAMES
 from torchrig.catalog.workload import Workload
 from torchrig.errors import InputError, unknown
-from torchrig.plan.cases import Case, default_case, spell
+from torchrig.plan.axis_names import is_the_axis
+from torchrig.plan.cases import Case, Value, default_case, spell
 from torchrig.plan.operators import LONG
 from torchrig.plan.siblings import Script, read_script
 from torchrig.plan.suites import Suite
+from torchrig.yamlfiles import read_scalar
 
 KIND = "op_bench"
 # From a file's definition: the tests that the environments find in it, or None if none can run it.
@@ -88,7 +91,7 @@ def file_suites(scripts: Iterable[Script], lister: Lister) -> list[Suite]:
     suites, seen = [], Counter[str]()
     for path, listed in by_file.items():
         definition = _definition(read_script(path))
-        cases = tuple(_cases(definition, listed.values(), seen))
+        cases = tuple(_cases(definition, list(listed.values()), seen))
         suites.append(Suite(os.path.relpath(path), cases))
     return suites
 
@@ -130,12 +133,25 @@ def _unloadable(script: Script) -> dict[str, Any]:
 
 
 def _cases(
-    definition: dict[str, Any], tests: Iterable[dict[str, Any]], seen: Counter[str]
+    definition: dict[str, Any], tests: Sequence[dict[str, Any]], seen: Counter[str]
 ) -> Iterator[Case]:
     """Ids are the names that an imported CSV has, so that the two can be merged."""
+    axes = _configured_axes(tests)
     for test in tests:
         name = test["name"] + "_BACKWARD" * test["backward"]
         seen[name] += 1
         name += f" #{seen[name]}" if seen[name] > 1 else ""
         case = default_case(Workload(name, KIND, definition, {}, entry=test))
-        yield replace(case, tags=frozenset({test["tag"]}))
+        values = {
+            k: read_scalar(v) for k, v in test["config"].items() if (test["module"], k) in axes
+        }
+        yield replace(case.with_values(values), tags=frozenset({test["tag"]}))
+
+
+def _configured_axes(tests: Iterable[dict[str, Any]]) -> set[tuple[str, str]]:
+    """Each operator with those of its parameters that are axes, as `mode=["compile"]` is."""
+    values: dict[tuple[str, str], list[Value]] = {}
+    for test in tests:
+        for name in test["config"].keys() & AXIS_NAMES:
+            values.setdefault((test["module"], name), []).append(read_scalar(test["config"][name]))
+    return {key for key, given in values.items() if is_the_axis(key[1], given)}

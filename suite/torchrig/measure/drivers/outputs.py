@@ -102,7 +102,7 @@ class OutputChecker:
         self.record([arm for arm in needed if self._side(arm).reply is None])
         for baseline, arm in pairs:
             sides, outcome = (self._side(baseline), self._side(arm)), outcomes[arm.label]
-            shared = self._record.case.axes.keys() - self._record.case.workload.params.keys()
+            shared = self._record.case.axes.keys() - self._record.case.hidden
             if unlike := arm.params.keys() - (_SAME_WORK_AXES & shared):
                 outcome["outputs"] = unchecked(f"arms that differ in {min(unlike)} do other work")
             else:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torchrig.results.document import TIME, Case, Environment, Measurement, Result, Run, Scalar
+from torchrig.results.document import TIME, Case, Environment, Measurement, Result, Run, Value
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Row:
     name: str  # the case's id, and its arm's label if several arms share the file
     case: Case
     measurement: Measurement
-    params: dict[str, Scalar]  # the case's and the arm's
+    params: dict[str, Value]  # the case's and the arm's
     environment: Environment
     run: Run
 
@@ -29,7 +29,7 @@ class Row:
 
     @property
     def training(self) -> bool:
-        passes = {self.params.get(key) for key in ("pass", "test", "mode")}
+        passes = [self.params.get(key) for key in ("pass", "test", "mode")]
         return any(re.fullmatch(r"backward\d?|train(ing)?", str(each)) for each in passes)
 
     @property

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import math
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
 import torch
 
 from torchrig.catalog import step_code
-from torchrig.catalog.axes import AXES
-from torchrig.catalog.marking import MARK, PATHS, SCALARS
+from torchrig.catalog.axes import AXES, AXIS_NAMES
+from torchrig.catalog.marking import MARK, PATHS, RULES, SCALARS, is_value
 from torchrig.workloads import source
 from torchrig.workloads.files import run_file
 from torchrig.workloads.inputs import map_tensors, tensors_in
@@ -21,34 +23,61 @@ from torchrig.workloads.interface import Model, Request, Step, Unsupported
 from torchrig.workloads.models.keywords import ByName
 from torchrig.workloads.models.losses import mean_square
 from torchrig.workloads.modes import in_mode
+from torchrig.workloads.parameters import unread_parameters
 
 _RETURNS = "a step to call, or (module, inputs), which a loss and its targets may follow"
 
 
 def list_workloads(definition: dict[str, Any], paths: dict[str, str]) -> list[dict[str, Any]]:
-    """Nothing is built. Parameters whose defaults an id could not spell are left alone."""
+    """Nothing is built. A default that is no scalar stays out of ids.
+
+    A flag can still replace those in `lists`. Values of `tuples` arrive as lists, from JSON.
+    """
     found = []
     for name, function in _marked(definition, paths).items():
-        grid, defaults = getattr(function, MARK), {}
+        grid, defaults, lists = getattr(function, MARK), {}, []
         for key, each in _parameters(function).items():
             default = grid[key][0] if key in grid else each.default
             if key == "device":
                 continue
             if default is each.empty:
                 raise TypeError(f"{name}: give '{key}' a default, or values in the decorator")
-            if isinstance(default, SCALARS):
+            if key in grid or isinstance(default, SCALARS):
                 defaults[key] = default
-        found.append({"name": name, "defaults": defaults, "grid": grid})
+            elif is_value(default) and key not in (*AXIS_NAMES, "batch"):
+                lists.append(key)
+        found.append(
+            {
+                "name": name,
+                "defaults": defaults,
+                "grid": grid,
+                "lists": lists,
+                "tuples": sorted(k for k in grid if any(isinstance(v, tuple) for v in grid[k])),
+                "unread": unread_parameters(function),
+                "rules": _plain(getattr(function, RULES)),
+            }
+        )
     return found
 
 
+def _plain(value: Any) -> Any:
+    """What JSON can't carry goes as its text, which the host then refuses."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple, set, frozenset)):
+        return [_plain(each) for each in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return repr(value)
+    return value if isinstance(value, SCALARS) else repr(value)
+
+
 def build(request: Request) -> Model | Step:
-    params, name = dict(request.params), request.definition["function"]
+    params, name = deepcopy(request.params), request.definition["function"]
     function = _marked(request.definition, params.pop(PATHS)).get(name)
     if function is None:
         raise Unsupported(f"in this environment, the file has no workload {name}")
     scope = {"inspect": inspect, "function": function, "params": params, "device": request.device}
-    source.run(step_code.own_call(), scope)
+    source.run(step_code.own_call(request.definition), scope)
     built, batch = scope["built"], scope["batch"]
     if isinstance(built, tuple) and 2 <= len(built) <= 4 and isinstance(built[0], torch.nn.Module):
         return _model(batch, *built)

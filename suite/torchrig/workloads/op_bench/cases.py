@@ -13,10 +13,12 @@ from typing import Any
 
 import torch
 
+from torchrig.catalog.axes import AXES, MODES
 from torchrig.workloads.files import run_file
 from torchrig.workloads.interface import Request, Step, Unsupported
 from torchrig.workloads.modes import in_mode, keep_saved_tensors
 from torchrig.workloads.op_bench import api
+from torchrig.workloads.parameters import unread_parameters
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # in the text of a function; it differs by process
 
@@ -52,6 +54,7 @@ def build(request: Request) -> Step:
     if request.params["key"] not in found:
         raise Unsupported("in this environment, the file has no such test")
     registration, mode = found[request.params["key"]], request.axes["mode"]
+    _require_read(registration)
     benchmark = registration.benchmark()
     _initialise(benchmark, registration, request.params["gradient"])
     inputs = tuple(benchmark.inputs.values())
@@ -78,6 +81,18 @@ def build(request: Request) -> Step:
         return torch.autograd.grad(benchmark.forward(*inputs).mean(), leaves, allow_unused=True)
 
     return Step(call, fixed, state=state, from_inputs=from_inputs)
+
+
+def _require_read(registration: api.Registration) -> None:
+    """The test's name has its configuration, of which torchrig applies only a mode of its own."""
+    config = _spelt(registration)
+    for name in unread_parameters(registration.benchmark.init):
+        is_applied = name == "mode" and config.get(name, "").lower() in MODES
+        if name in config and name in AXES["model"] and not is_applied:
+            raise ValueError(
+                f"init never reads '{name}', so the test would claim {name}={config[name]} and "
+                "run without it. Use it in init, rename it or remove it"
+            )
 
 
 def _registrations(
