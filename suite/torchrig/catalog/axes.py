@@ -3,7 +3,7 @@
 from typing import Dict, Tuple
 
 DTYPES = ("float32", "float16", "bfloat16", "float64", "int32", "int64")
-MODES = ("eager", "script", "trace", "compile")
+MODES = ("eager", "script", "trace", "compile", "export")
 LAYOUTS = ("contiguous", "transposed", "broadcast", "channels_last")
 PASSES = ("forward", "backward", "backward1", "backward2", "backward3")
 
@@ -17,7 +17,7 @@ AXES: Dict[str, Dict[str, Tuple[str, ...]]] = {
         "pass": ("eval", "train", "forward"),
         "mode": MODES,
     },
-    "statement": {"mode": ("eager", "compile")},
-    "op_bench": {"mode": ("eager", "script", "compile")},
+    "statement": {"mode": ("eager", "compile", "export")},
+    "op_bench": {"mode": ("eager", "script", "compile", "export")},
 }
 AXIS_NAMES = frozenset({"threads", "record_function"}.union(*AXES.values()))

@@ -21,6 +21,8 @@ def conversion(name: str, mode: str, inputs: str) -> Iterator[str]:
     """`name` is a function or a module, and `inputs` an example of its arguments."""
     if mode == "trace":
         yield f"{name} = torch.jit.trace({name}, {inputs}, check_trace=False, strict=False)"
+    elif mode == "export":
+        yield f"{name} = exported({name}, {inputs})"
     elif mode != "eager":
         yield f"{name} = torch.{'compile' if mode == 'compile' else 'jit.script'}({name})"
 

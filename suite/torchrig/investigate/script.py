@@ -98,6 +98,8 @@ def _shared(lines: Iterable[str], parts: Excerpts) -> str:
 
 
 def _statement(case: Case, _parts: Excerpts) -> Iterator[str]:
+    if case.axes["mode"] == "export":
+        raise InputError(f"{case.id!r} is a statement, which can't run with mode=export.")
     yield from _assignments(case.params)
     yield case.definition["setup"].strip("\n")
     yield ast.unparse(step_code.statement_function(case.definition["stmt"], "step"))
@@ -126,7 +128,12 @@ def _model(case: Case, parts: Excerpts) -> Iterator[str]:
     if case.is_own:
         yield from _own(case, parts)
         yield "if callable(built):\n    step = built"
-        yield indent("".join(step_code.conversion("step", str(case.axes["mode"]), "()")), "    ")
+        if case.axes["mode"] == "export":
+            yield '    raise SystemExit("a step has no module and inputs to export")'
+        else:
+            yield indent(
+                "".join(step_code.conversion("step", str(case.axes["mode"]), "()")), "    "
+            )
         yield "else:\n    built = _model(batch, *built)"
         yield indent(_passes(case, parts), "    ")
         return

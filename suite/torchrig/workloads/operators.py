@@ -34,6 +34,8 @@ def build(request: Request) -> Step:
     function, inputs, scope = prepare(request)
     if mode in ("script", "trace") and row["setup"]:
         raise Unsupported("TorchScript can't read the objects that this case sets up")
+    if mode == "export" and ".grad = " in row["setup"]:
+        raise Unsupported("an exported graph can't hold an optimizer's state or change gradients")
     fixed = (*inputs, *(each for each in scope.values() if isinstance(each, torch.nn.Module)))
     state = {name: value for name, value in scope.items() if name not in _PROVIDED}
     if axes["pass"] == "forward":

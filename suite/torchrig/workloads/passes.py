@@ -27,18 +27,14 @@ def model_step(model: Model, request: Request) -> Step:
     _require_axes(request, weights, inputs)
     source.run(step_code.model_optimizer(axes), scope)
     convert(step_code.model_conversion(axes), mode, scope)
+    if mode == "export" and pass_ == "train":
+        _require_shared(scope["model"], weights)
     streamed = model.streamed and pass_ != "train"
-
-    def step_of(forward: Any) -> Any:
-        if streamed:
-            return _streamed(forward, inputs, request.device)
-        # The data as it was before it was cast or moved must not count in the peak of memory.
-        own = {**scope, "model": forward, "built": replace(model, inputs=(), targets=())}
-        source.run(step_code.model_function(axes), own)
-        return own["step"]
-
+    # The data as it was before it was cast or moved must not count in the peak of memory.
+    scope["built"] = replace(model, inputs=(), targets=())
+    source.run(step_code.model_function(axes), scope)
     return Step(
-        step_of(scope["model"]),
+        _streamed(scope["model"], inputs, request.device) if streamed else scope["step"],
         (inputs, scope["targets"], weights),
         _samples(inputs, request.params.get("batch")),
         streamed=streamed,
@@ -66,6 +62,12 @@ def _require_axes(request: Request, weights: list[Any], inputs: tuple[Any, ...])
                 raise Unsupported(f"torch {torch.__version__} can't autocast to {dtype} here")
     if axes["pass"] == "train" and not any(weight.requires_grad for weight in weights):
         raise Unsupported("this model has no weights to train")
+
+
+def _require_shared(graph: Any, weights: list[Any]) -> None:
+    """The optimizer and the comparison of gradients see only the model's own weights."""
+    if not set(map(id, graph.parameters())) <= set(map(id, weights)):
+        raise Unsupported(f"torch {torch.__version__} exports copies of the weights to train")
 
 
 def _streamed(forward: Any, inputs: tuple[Any, ...], device: Any) -> Callable[[], Any]:

@@ -12,7 +12,7 @@ import torch
 
 from torchrig.catalog import step_code
 from torchrig.workloads import source
-from torchrig.workloads.interface import Request, Step
+from torchrig.workloads.interface import Request, Step, Unsupported
 from torchrig.workloads.modes import in_mode
 
 _MODULE, _FUNCTION = "statement_", "statement_"
@@ -35,6 +35,8 @@ class _Bound(Mapping[str, Any]):
 
 
 def build(request: Request) -> Step:
+    if request.axes.get("mode") == "export":
+        raise Unsupported("a statement has no module and inputs to export: use a Python file")
     # A real module, since dataclasses and pickle look classes up by theirs.
     scope = vars(sys.modules.setdefault(_MODULE, ModuleType(_MODULE)))
     scope.update(deepcopy(request.params), torch=torch, device=request.device)

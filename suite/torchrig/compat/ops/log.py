@@ -18,7 +18,13 @@ from torchrig.plan.suites import Suite
 from torchrig.results.document import TIME, Measurement, step_times
 from torchrig.results.text import visible
 
-_MODES = {"eager": "Eager", "script": "JIT", "trace": "JIT", "compile": "Compile"}
+_MODES = {
+    "eager": "Eager",
+    "script": "JIT",
+    "trace": "JIT",
+    "compile": "Compile",
+    "export": "Export",
+}
 _MOST_STEPS = 50
 
 

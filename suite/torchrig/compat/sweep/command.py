@@ -47,7 +47,7 @@ def run(options: SweepOptions, our_flags: Sequence[str]) -> None:
     by_suite = _models(options, specs)
     models = [model for each in by_suite.values() for model in each]
     values = model_options(options.extra_args, models, partial(_ignore, our_flags))
-    if options.jit and values.setdefault("mode", "script") == "compile":
+    if options.jit and values.setdefault("mode", "script") in ("compile", "export"):
         raise InputError("--jit can't be used with a compiling option. Try --across mode=.")
     values |= {"batch": options.bs} if options.bs else {}
     if by_device or (len(specs) == 1 and not options.across):

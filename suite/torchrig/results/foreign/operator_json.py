@@ -39,7 +39,9 @@ def write(rows: Sequence[Row]) -> str:
             {
                 "test_name": row.name.removesuffix(BACKWARD) if row.training else row.name,
                 "input_config": ", ".join(f"{key}: {value}" for key, value in row.params.items()),
-                "runtime": "Compile" if row.params.get("mode") == "compile" else "Eager",
+                "runtime": str(mode).title()
+                if (mode := row.params.get("mode")) in ("compile", "export")
+                else "Eager",
                 "run": "Backward" if row.training else "Forward",
                 "latency": row.time_ns / 1e3,
                 "latency unit": "us",
