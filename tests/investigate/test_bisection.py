@@ -33,7 +33,7 @@ def search(times, metric=None, noisy=()):
         runs = (scripted({"c": [times[a], times[b]]}, noise=noise) for a, b in pairwise(places))
         return [reanalyse(each, margin)["comparisons"] for each in runs]
 
-    found = bisect(len(times), trial, metric, 0.05, lambda *_: None)
+    found = bisect(len(times), trial, metric, [0.05], lambda *_: None)
     return as_data("c", list(range(len(times))), found), asked
 
 
@@ -141,7 +141,7 @@ def test_a_slowdown_is_bisected_across_an_interruption(here, cpu_python):
     done = torchrig(*arguments, "--rounds", 8, "--resume", "--format", "json")
     assert (done.json["last_good"], done.json["first_bad"]) == ("v0", "v1")
     assert done.json["steps"][0]["comparison"]["verdict"] == "slower"
-    assert "Comparing v0, v2." not in done.err
+    assert "v0, v2." not in done.err
 
 
 @pytest.mark.torch

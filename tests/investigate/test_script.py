@@ -59,7 +59,7 @@ def test_every_operators_script_and_some_models_compute_what_the_worker_does(her
     cases += select([load_suite("models")], Selection(ids=MODELS))
     cases += [statement_case(each, "x = torch.rand(4)", each, frozenset()) for each in STATEMENTS]
     given = [
-        (c.id, script(c.id, c, [({}, "cpu")], []), c.definition, dict(c.params), dict(c.axes))
+        (c.id, script(c.id, c, [({}, "cpu")], ["time"]), c.definition, dict(c.params), dict(c.axes))
         for c in cases
     ]
     assert not any(re.search("(import|from) torchrig", text) for _, text, *_ in given)

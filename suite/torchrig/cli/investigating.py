@@ -27,6 +27,7 @@ def reproduce(path: Path, run: str | None, **given: Any) -> None:
     """Rebuild a result's environments, run its plan again, and say which findings held.
 
     The margin, seed, rounds, budget and timeout are the recorded ones, unless you give others.
+    A result of check is checked again, and nothing is timed.
 
     \b
     Example:
@@ -63,7 +64,12 @@ def explain(path: Path, arm: str | None, **given: Any) -> None:
 @click.option("-s", "--setup", multiple=True, help="Python that runs once before STMT, untimed.")
 @click.option(
     "--metric",
-    type=click.Choice(["failure", "time", "memory", "output"], case_sensitive=False),
+    type=click.Choice(
+        ["failure", "output", "outputs", "warning", "warnings", "time", "memory"],
+        case_sensitive=False,
+    ),
+    callback=lambda _context, _option, name: name and name.removesuffix("s"),
+    metavar="failure|output|warning|time|memory",
     help="What changed.  [default: the first of these in which the ends differ]",
 )
 @click.option(

@@ -25,8 +25,10 @@ from torchrig.investigate.disk_budget import DiskBudget
 from torchrig.investigate.search_range import search_range
 from torchrig.investigate.trials import STATE, Trials, resumed_seed, save_state
 from torchrig.measure.running import require_one_clock, require_unused
+from torchrig.metrics.registry import CHECKS
 from torchrig.plan.selection import select_one
 from torchrig.plan.suites import MODELS, OPERATORS, SUITES, Suite, statement_suite
+from torchrig.results.document import TIME
 from torchrig.results.files import RESULT, read_result
 from torchrig.results.text import visible
 
@@ -51,7 +53,8 @@ def bisect(options: BisectOptions) -> None:
         options.good, options.bad, options.specs, options.requirements, named, options.context()
     )
     labels, ends = [spec.label for spec in specs], [specs[0], specs[-1]]
-    require_one_clock(specs)
+    if options.metric in (TIME, "memory"):
+        require_one_clock(specs)
     out = folder_for(options)
     if not options.resume:
         require_unused(out, STATE)
@@ -59,7 +62,7 @@ def bisect(options: BisectOptions) -> None:
         options = replace(options, runtime=choose_runtime(specs, options.context()).name)
     context = replace(options.context(), frugal=True)
     disk_budget = DiskBudget(specs, context, options.disk, out / _BUILT)
-    suites = _one_case(options, ends, lambda: disk_budget.stock(ends))
+    suites, first = _one_case(options, ends, lambda: disk_budget.stock(ends))
     case = suites[0].cases[0]
     if options.dry_run:
         _print_range(case.id, labels, options.format_)
@@ -74,9 +77,10 @@ def bisect(options: BisectOptions) -> None:
         save_state(out, question, seed)
     run = partial(execute, options)
     trials = Trials(suites, specs, options.settings(seed), out, disk_budget, run, say)
+    margins = bisection.margins_for(options.metric, options.margin, first)
     try:
         outcome = bisection.bisect(
-            *(len(specs), trials, options.metric, options.margin),
+            *(len(specs), trials, options.metric, margins),
             lambda place, reason: say(f"Skipping {labels[place]}: {reason}"),
         )
     except (KeyboardInterrupt, MeasureError):
@@ -87,7 +91,9 @@ def bisect(options: BisectOptions) -> None:
 
 def _one_case(
     options: BisectOptions, ends: list[EnvironmentSpec], build_ends: Callable[[], None]
-) -> tuple[Suite, ...]:
+) -> tuple[tuple[Suite, ...], str | None]:
+    """With it, what a result that it comes from asks for first."""
+    first = None
     subject, selection = options.subject, options.selection
     name = subject or ""
     is_file = name.lower().endswith(_FILE_ENDINGS) or name in SUITES or os.path.exists(name)
@@ -96,7 +102,8 @@ def _one_case(
     elif options.setup or not (subject or selection.keywords or selection.ids):
         raise InputError("bisect needs a case: a statement, a file, or -k for a built-in one.")
     elif name.lower().endswith((".json", ".json.gz")):
-        suites = [_recorded(Path(name), options)]
+        suite, first = _recorded(Path(name), options)
+        suites = [suite]
         selection = replace(selection, keywords=None, ids=())
     else:
         if is_python(name):
@@ -104,17 +111,21 @@ def _one_case(
         suites = suites_from([subject] if subject else [OPERATORS, MODELS], options, ends)
     case = select_one(suites, selection)
     home = next(s for s in suites if any(each.workload is case.workload for each in s.cases))
-    return (replace(home, cases=(case,)),)
+    return (replace(home, cases=(case,)),), first
 
 
-def _recorded(path: Path, options: BisectOptions) -> Suite:
+def _recorded(path: Path, options: BisectOptions) -> tuple[Suite, str | None]:
     result = read_result(path)
     record = replanning.chosen_case(result, options.selection.keywords, options.selection.ids)
     arm = replanning.arms_of(result)[-1]
-    suite = replanning.replan(result, [record], [arm]).suites[0]
+    plan = replanning.replan(result, [record], [arm])
+    suite = plan.suites[0]
     if not suite.cases[0].is_built_in:
         confirm(preview.running(suite.cases), options.yes or options.dry_run)
-    return replace(suite, cases=(suite.cases[0].with_values(arm.params),))
+    verdicts = {each["verdict"] for each in result["comparisons"] if each["case"] == record["id"]}
+    first = TIME if verdicts & {"slower", "faster", "larger", "smaller"} else None
+    suite = replace(suite, cases=(suite.cases[0].with_values(arm.params),))
+    return suite, first if plan.settings.timed else "check"
 
 
 def _print_range(case: str, labels: list[str], format_: str) -> None:
@@ -135,7 +146,8 @@ def _conclude(
     else:
         print_text(answer.text(case, labels, outcome))
     for step in outcome.steps:
-        say(f"Saved {folder(step.good, step.bad) / RESULT}, the run of the two neighbours.")
+        saved = folder(step.good, step.bad, timed=step.comparison["metric"] not in CHECKS)
+        say(f"Saved {saved / RESULT}, the run of the two neighbours.")
     if outcome.ends.sign == 0:
         raise InputError(
             f"The ends do not differ in {outcome.metric}, so there is nothing to find."

@@ -15,6 +15,7 @@ from torchrig.investigate import replanning, reproduction
 from torchrig.investigate.rebuilding import environments_of
 from torchrig.measure.running import Ending
 from torchrig.report.formats import show
+from torchrig.results.document import TIME
 from torchrig.results.files import RESULT, read_result, write_whole
 from torchrig.stats.verdicts import FIRST_LOOK
 
@@ -23,6 +24,9 @@ def reproduce(path: Path, run: str | None, options: RebuildOptions) -> None:
     recorded = replanning.measured_part(read_result(_file(path)), run)
     cases = replanning.chosen_cases(recorded, options.selection.keywords, options.selection.ids)
     plan = replanning.replan(recorded, cases, replanning.arms_of(recorded), **_changes(options))
+    if not plan.settings.timed and (unused := options.typed & {"margin", "rounds", "budget"}):
+        say(f"--{min(unused)} has no effect, since a result of check is not timed.")
+        plan = replace(plan, settings=replace(plan.settings, rounds=None, budget=None))
 
     def report(ending: Ending) -> None:
         checks = reproduction.checks(recorded, ending.result)
@@ -45,7 +49,7 @@ def explain(path: Path, arm: str | None, options: RebuildOptions) -> None:
     for each in environments_of(result, arms):
         if each.get("target") == "graphcore" or each.get("settings", {}).get("instances", 1) != 1:
             raise InputError("torch.profiler sees neither into an IPU nor into several instances.")
-    changes = {"rounds": FIRST_LOOK, "budget": None, **_changes(options)}
+    changes = {"rounds": FIRST_LOOK, "budget": None, "timed": True, **_changes(options)}
     plan = replanning.replan(result, [case], arms, profiled=True, **changes)
     plan = replace(plan, rule=replace(plan.rule, comparisons=1))
     plan, specs, options = rebuilt(result, plan, options)
@@ -55,7 +59,8 @@ def explain(path: Path, arm: str | None, options: RebuildOptions) -> None:
 
 
 def _explained(out: Path, format_: str, ending: Ending) -> None:
-    time, (record,) = ending.result["comparisons"][0], ending.run_state.cases.values()
+    time = next(each for each in ending.result["comparisons"] if each["metric"] == TIME)
+    (record,) = ending.run_state.cases.values()
     traces = {}
     for side, arm in zip(("baseline", "candidate"), record.arms.values(), strict=True):
         if arm.profiles:

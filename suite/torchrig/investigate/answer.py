@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from torchrig.investigate.bisection import Outcome, Stretch
+from torchrig.metrics.registry import CHECKS
 from torchrig.report.figures import ratio, ratio_interval
 from torchrig.results.document import Comparison
 from torchrig.results.text import visible
@@ -25,6 +26,7 @@ def as_data(case: str, labels: Sequence[str], outcome: Outcome) -> dict[str, Any
     return {
         "case": case,
         "metric": outcome.metric,
+        "timed": outcome.timed,
         "last_good": first and labels[first.good],
         "first_bad": first and labels[first.bad],
         "ends": outcome.ends.comparison,
@@ -53,11 +55,21 @@ def lines(case: str, labels: Sequence[str], outcome: Outcome) -> Iterator[str]:
     for each in outcome.unresolved:
         yield ""
         yield f"{labels[each.good]} to {labels[each.bad]}: {change(each.comparison)}"
-        yield "No single step was confirmed there. Try another --margin, or a --budget."
+        if each.comparison["verdict"] == "differs":
+            yield (
+                f"{labels[each.bad]} is the first that differs from {labels[each.good]}, but it "
+                "was not seen to differ from its neighbour. The values may have drifted."
+            )
+        elif each.comparison["metric"] in CHECKS:
+            yield "No single step was confirmed there."
+        else:
+            yield "No single step was confirmed there. Try another --margin, or a --budget."
     for place, reason in sorted(outcome.skipped.items()):
         yield f"Skipped {labels[place]}: {reason}"
     if outcome.others:
         yield f"The ends also differ in {' and '.join(outcome.others)}: choose that with --metric."
+    if not outcome.timed:
+        yield "Nothing was timed. For time or memory, choose that with --metric."
 
 
 def text(case: str, labels: Sequence[str], outcome: Outcome) -> str:
@@ -70,8 +82,11 @@ def _in_words(each: Comparison, metric: str) -> str:
     if metric == "failure":
         return "both run"
     if metric == "output":
-        if not (outputs := each["outputs"]):
-            return "the outputs could not be compared"
-        return "the outputs agree" if outputs["agree"] else outputs.get("reason", "outputs differ")
+        openings = {"differs": "", "unchecked": "the outputs could not be compared: "}
+        opening = openings.get(each["verdict"] or "")
+        return "the outputs agree" if opening is None else f"{opening}{each['reason']}"
+    if metric == "warning":
+        heard = (f"{warned['category']}: {warned['text']}" for warned in each.get("warnings", []))
+        return "; ".join(heard) or "no new warning"
     interval = ratio_interval(each["low"], each["high"])
     return f"{each['verdict']}, {ratio(each['ratio'])}" + f" (95% CI {interval})" * bool(interval)

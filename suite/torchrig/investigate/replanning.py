@@ -10,6 +10,7 @@ from torchrig.catalog.marking import PATHS
 from torchrig.catalog.workload import Workload
 from torchrig.catalog.workloads import WORKLOADS
 from torchrig.errors import InputError, unknown
+from torchrig.metrics.registry import OUTPUTS
 from torchrig.plan.cases import Case, default_case, spell
 from torchrig.plan.planning import Across, Arm, FixedTiming, Plan, Settings, rule_for
 from torchrig.plan.selection import matching, only
@@ -55,14 +56,16 @@ def chosen_case(result: Result, keywords: str | None, ids: Sequence[str]) -> doc
 
 
 def chosen_comparison(result: Result, case: str, arm: str | None) -> Comparison:
-    """That of time, where `arm` is the candidate."""
+    """That of time or, if nothing was timed, of outputs. `arm` is the candidate."""
     if arm is not None:
         require_arm(result, arm)
-    found = [
-        each
+    by_pair = {
+        (each["baseline"], each["candidate"]): each
+        for metric in (OUTPUTS.name, TIME)
         for each in result["comparisons"]
-        if (each["case"], each["metric"]) == (case, TIME) and arm in (None, each["candidate"])
-    ]
+        if (each["case"], each["metric"]) == (case, metric) and arm in (None, each["candidate"])
+    }
+    found = list(by_pair.values())
     if not found:
         raise InputError(f"This result does not compare {case!r} with a baseline.")
     if len(found) > 1:
@@ -91,7 +94,8 @@ def replan(
     settings = replace(_settings(run, arms), **changes)
     cases = tuple(case_of(result, record, arms) for record in records)
     rule = rule_for(len(cases), arms, settings)
-    rule = replace(rule, comparisons=max(rule.comparisons, run["analysis"]["comparisons"]))
+    if "analysis" in run:
+        rule = replace(rule, comparisons=max(rule.comparisons, run["analysis"]["comparisons"]))
     suites = (
         Suite(None, cases),
         *(Suite(name, (), run.get("sources", {}).get(name)) for name in run["plan"]["suites"]),
@@ -102,7 +106,7 @@ def replan(
 def run_of(result: Result, label: str) -> Run:
     wanted = next(arm["run"] for arm in result["arms"] if arm["label"] == label)
     run = next(run for run in result["runs"] if run["id"] == wanted)
-    if "plan" not in run or "analysis" not in run:
+    if "plan" not in run or ("analysis" not in run and run["plan"].get("timed", True)):
         raise InputError(f"{label!r} was imported, so the result does not say what was run.")
     return run
 
@@ -117,13 +121,14 @@ def _settings(run: Run, arms: Sequence[Arm]) -> Settings:
     fixed_timing = {name: options[name] for name in FixedTiming.__annotations__ if name in options}
     return Settings(
         plan["seed"],
-        run["analysis"]["margin"],
+        run["analysis"]["margin"] if "analysis" in run else Settings.margin,
         plan["rounds"],
         plan["budget_s"],
         plan["timeout_s"],
         Across(axis, values) if axis else None,
         options.get("iterations"),
         FixedTiming(**fixed_timing) if fixed_timing else None,
+        timed=plan.get("timed", True),
     )
 
 

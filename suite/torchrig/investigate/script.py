@@ -15,6 +15,7 @@ from torchrig.catalog import step_code
 from torchrig.catalog.axes import AXES
 from torchrig.errors import InputError
 from torchrig.investigate.excerpts import Excerpts, home_of, modules_of
+from torchrig.investigate.showing import SEEDING, Shown, opening, showing
 from torchrig.plan.cases import Case
 from torchrig.results.text import visible
 
@@ -26,45 +27,84 @@ if platform.libc_ver()[0] == "glibc":  # keep it from handing memory back betwee
     ctypes.CDLL(None).mallopt(-1, 1 << 30)"""
 _TIMING = """\
 for _ in range(3):
-    step()
-timer = Timer("step()", globals={{"step": step}}, num_threads=torch.get_num_threads())
+    {step}()
+timer = Timer("step()", globals={{"step": {step}}}, num_threads=torch.get_num_threads())
 median = timer.blocked_autorange(min_run_time=1).median
 print(f"torch {{torch.__version__}}:", {about}f"{{median * 1e6:.2f}} us a step")"""
-_EXTRAS = {
-    "memory": 'print("peak resident memory:", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)',
-    "output": "print(step())",
-}
+_MEMORY = 'print("peak resident memory:", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)'
+_CODING = re.compile(r"coding(?=[:=])")  # in the first line, it would say how to decode the file
 
 
 def script(
-    title: str, case: Case, variants: Sequence[tuple[Mapping[str, Any], str]], extras: Sequence[str]
+    title: str,
+    case: Case,
+    variants: Sequence[tuple[Mapping[str, Any], str]],
+    measured: Sequence[str],
+    shown: Shown | None = None,
 ) -> str:
-    """It times each of `variants`: an arm's values and its device. `extras` print more."""
-    parts, body = Excerpts(), []
-    parts.imports |= {"import torch", "from torch.utils.benchmark import Timer"}
-    if case.allocator == "fixed":
+    """For each of `variants`, an arm's values and its device, it prints what is to be `shown`.
+
+    Then it prints what is to be `measured`: "time", or that and "memory".
+    """
+    parts, body, step = Excerpts(), [], _step_name(case)
+    parts.imports.add("import torch")
+    if measured:
+        parts.imports.add("from torch.utils.benchmark import Timer")
+    if measured and case.allocator == "fixed":
         parts.imports |= {"import ctypes", "import platform"}
         body.append(_FIXED_ALLOCATOR)
-    if "memory" in extras:
+    if "memory" in measured:
         parts.imports.add("import resource")
+    if shown:
+        body += [SEEDING, showing(shown, _variables(case))]
     for values, device in variants:
         about = [f"{name}={value}" for name, value in values.items()]
         about += [device] * (len({each for _, each in variants}) > 1)
-        lines = _step(case.with_values(values), device, parts)
-        timing = _TIMING.format(about=f"{' '.join(about)!r}, " if about else "")
-        body += [
-            "\n".join(filter(None, lines)),
-            "\n".join([timing, *map(_EXTRAS.__getitem__, extras)]),
-        ]
+        label, variant = f"{' '.join(about)!r}, " if about else "", case.with_values(values)
+        start = opening(shown, label, variant.axes) if shown else ["torch.manual_seed(0)"]
+        lines = [*_step(variant, device, start, parts), _calling(variant, step) * bool(shown)]
+        body.append("\n".join(filter(None, lines)))
+        if measured:
+            timing = _TIMING.format(about=label, step=step)
+            body.append("\n".join([timing, *[_MEMORY] * ("memory" in measured)]))
     # The annotations of its classes are written for newer Pythons than the oldest that runs it.
-    future = ["from __future__ import annotations"] * any("class " in d for d in parts.definitions)
+    future = ["from __future__ import annotations"] * any(
+        "class " in each for each in (*parts.definitions, *body[:3] * bool(shown))
+    )
     imports = sorted(parts.imports, key=lambda line: (line.startswith("from"), line))
-    head = "\n".join([f"# {visible(title)}", *future, *imports])
+    head = "\n".join([f"# {_CODING.sub('coding ', visible(title))}", *future, *imports])
     return "\n\n".join([head, *parts.definitions, *body]) + "\n"
 
 
-def _step(case: Case, device: str, parts: Excerpts) -> Iterator[str]:
-    """Lines that end with a function named `step`."""
+def _step_name(case: Case) -> str:
+    """One that a statement does not use itself."""
+    name = "step"
+    if case.kind == "statement":
+        code = " ".join([case.definition["setup"], case.definition["stmt"], *case.params])
+        while re.search(rf"(?<![\w.]){name}\b", code):
+            name += "_"
+    return name
+
+
+def _calling(case: Case, step: str) -> str:
+    """Of a model's output, the part that the worker compares."""
+    if case.kind == "model" and case.axes["pass"] == "train":
+        return 'show_calls(lambda: {"loss": step()[0]})'
+    if case.kind == "model" and case.axes["pass"] == "eval" and not case.is_own:
+        return "show_calls(lambda: (built.select_outputs or (lambda whole: whole))(step()))"
+    return f"show_calls({step})"
+
+
+def _variables(case: Case) -> str:
+    """As the workloads give them in a Step. A user's function may have built a bare step."""
+    if case.kind != "model":
+        return "globals()"
+    state = '{"model": built.module, "inputs": inputs, "targets": targets}'
+    return f'{{"step": built}} if callable(built) else {state}' if case.is_own else state
+
+
+def _step(case: Case, device: str, start: Iterable[str], parts: Excerpts) -> Iterator[str]:
+    """Lines that end with the step as a function. `start` seeds its setup."""
     if case.axes["threads"] != "all":
         yield f"torch.set_num_threads({case.axes['threads']})"
     if (sampling := case.axes.get("record_function", "stock")) != "stock":
@@ -72,7 +112,7 @@ def _step(case: Case, device: str, parts: Excerpts) -> Iterator[str]:
         yield f"torch.autograd._set_empty_test_observer(True, {sampling})" * (sampling != "off")
     if device == "cuda":
         yield "torch.backends.cudnn.allow_tf32 = False"
-    yield "torch.manual_seed(0)"
+    yield from start
     yield f"device = torch.device({device!r})"
     writers = {"statement": _statement, "operator": _operator, "model": _model}
     if case.kind not in writers:
@@ -100,10 +140,11 @@ def _shared(lines: Iterable[str], parts: Excerpts) -> str:
 def _statement(case: Case, _parts: Excerpts) -> Iterator[str]:
     if case.axes["mode"] == "export":
         raise InputError(f"{case.id!r} is a statement, which can't run with mode=export.")
+    step = _step_name(case)
     yield from _assignments(case.params)
     yield case.definition["setup"].strip("\n")
-    yield ast.unparse(step_code.statement_function(case.definition["stmt"], "step"))
-    yield from step_code.conversion("step", str(case.axes.get("mode", "eager")), "()")
+    yield ast.unparse(step_code.statement_function(case.definition["stmt"], step))
+    yield from step_code.conversion(step, str(case.axes.get("mode", "eager")), "()")
 
 
 def _operator(case: Case, parts: Excerpts) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -36,48 +36,63 @@ class Trials:
     disk_budget: DiskBudget
     execute: Execute
     say: Callable[[str], None]
+    _have_run: set[int] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         """A run checks only its own rounds, and those that have ended are not run again."""
         resume = any(self.out.glob(f"*/{JOURNAL}"))
         keep_inputs(self.suites, self.suites[0].cases, self.disk_budget.context, self.out, resume)
 
-    def folder(self, *places: int) -> Path:
-        """The name is that of earlier releases, whose bisections can be resumed."""
-        return self.out / f"probe-{'-'.join(map(str, places))}"
+    def folder(self, *places: int, timed: bool) -> Path:
+        """A timed one has the name of earlier releases, whose bisections can be resumed."""
+        return self.out / f"{'probe' if timed else 'check'}-{'-'.join(map(str, places))}"
 
-    def __call__(self, places: Sequence[int], margin: float) -> list[Link]:
-        specs, folder = [self.specs[place] for place in places], self.folder(*places)
+    def __call__(self, places: Sequence[int], margin: float | None) -> list[Link]:
+        specs, timed = [self.specs[place] for place in places], margin is not None
+        folder = self.folder(*places, timed=timed)
         result = read_result(folder / RESULT) if (folder / RESULT).exists() else None
         if result is None or result["runs"][0]["state"] != "complete":
-            self.say(f"Comparing {', '.join(spec.label for spec in specs)}.")
-            result = self._measure(self._plan(specs, margin), specs, folder)
+            labels = ", ".join(spec.label for spec in specs)
+            self.say(f"{'Comparing' if timed else 'Checking'} {labels}.")
+            needed = self._have_run | {0, len(self.specs) - 1}
+            sure = [self.specs[place] for place in places if place in needed]
+            result = self._measure(self._plan(specs, margin), specs, sure, folder)
+        self._have_run.update(places)
         return [
             [each for each in result["comparisons"] if each["candidate"] == spec.label]
             for spec in specs[1:]
         ]
 
-    def _plan(self, specs: Sequence[EnvironmentSpec], margin: float) -> Plan:
+    def _plan(self, specs: Sequence[EnvironmentSpec], margin: float | None) -> Plan:
         """Each arm is the baseline of the next."""
         labels = [None, *(spec.label for spec in specs)]
         arms = tuple(Arm(str(label), str(label), {}, before) for before, label in pairwise(labels))
-        settings = replace(self.settings, margin=margin)
+        if margin is None:
+            settings = replace(self.settings, timed=False, rounds=None, budget=None)
+        else:
+            settings = replace(self.settings, margin=margin)
         rule = rule_for(1, arms, settings)
-        if settings.rounds is None and settings.budget is None:
+        if settings.timed and settings.rounds is None and settings.budget is None:
             looks = tuple(x for x in plan_looks(open_ended=True) if x.rounds <= _MOST_ROUNDS)
             rule = replace(rule, looks=looks)
         cases = tuple(case for suite in self.suites for case in suite.cases)
         return Plan(self.suites, cases, arms, settings, rule)
 
-    def _measure(self, plan: Plan, specs: Sequence[EnvironmentSpec], folder: Path) -> Result:
-        ends = specs[0], specs[-1]
-        self.disk_budget.stock(ends)
+    def _measure(
+        self,
+        plan: Plan,
+        specs: Sequence[EnvironmentSpec],
+        sure: Sequence[EnvironmentSpec],
+        folder: Path,
+    ) -> Result:
+        """`sure` are the ends and those that have run. Only another may be skipped."""
+        self.disk_budget.stock(sure)
         resume = (folder / JOURNAL).exists()
         try:
             self.disk_budget.stock(specs)
             ending = self.execute(plan, specs, folder, resume)
         except (BuildError, InputError) as error:
-            if len(specs) == len(ends) or resume or isinstance(error, OverBudgetError):
+            if len(specs) == len(sure) or resume or isinstance(error, OverBudgetError):
                 raise
             raise UnusableError(" ".join(str(error).split())) from error
         if ending.error:
