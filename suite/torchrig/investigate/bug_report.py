@@ -182,7 +182,10 @@ def _checked(subject: Subject) -> Iterator[str]:
         yield f"The outputs were not compared: {markup.prose(visible(str(row['reason'])))}"
     yield from (markup.prose(visible(note)) for note in (row.get("notes", []) if row else []))
     for each in subject.warnings:
-        yield f"In the {markup.prose(each['during'])}, {after} warns and {before} does not:"
+        yield (
+            f"In the {markup.prose(each['during'])}, {after} gives this warning, "
+            f"whose text or category is new since {before}:"
+        )
         yield markup.block(visible_lines(f"{each['category']}: {each['text']}"), "text")
 
 
