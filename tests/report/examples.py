@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from results.scripted import time_metric
+from results.scripted import checked, row_of, time_metric
 from torchrig.results.analysis import compare, describe_rule
 from torchrig.results.document import Result
 from torchrig.results.files import as_result
@@ -140,6 +140,33 @@ def paired() -> Result:
     newer["pinned"], newer["variables"] = False, {"OMP_PROC_BIND": "true"}
     newer["packages"]["numpy"] = "2.5.0"
     document["runs"][0]["warnings"].append("Other processes kept 1.2 cores busy.")
+    return as_result([document])
+
+
+def check() -> Result:
+    """A run of check, with all that it can find."""
+    names = ("equal", "rounded", "wrong", "clock", "pid", "warns", "warns_too", "compiled")
+    verdicts = {"rounded": "close", "wrong": "differs", "clock": "unchecked", "pid": "unchecked"}
+    document = checked({"broken": (1, "failed")} | dict.fromkeys(names, (1, 1)), outputs=verdicts)
+    document["runs"][0]["plan"]["suites"] = ["quick"]
+    for each in document["environments"]:
+        each["spec"] = each["label"]
+    document["cases"][0]["measurements"][1]["traceback"] = TRACEBACK
+    eager = {"agree": False, "reason": "output[0]: 1 -> 2"}
+    document["cases"][-1]["measurements"][1]["against_eager"] = eager
+    first = {"call": 1, "path": "output", "index": [3, 7], "elements": 1, "of": 1000}
+    row_of(document, "wrong").update(
+        reason="output[3, 7]: 0.4 -> 0.9; 1 of 1,000 elements; float64 agrees with old",
+        closer="old",
+        differences=[
+            first | {"baseline": "0.4", "candidate": "0.9"},
+            {"call": 2, "path": "output.text", "baseline": "'<b>cat'", "candidate": "'dog'"},
+        ],
+    )
+    row_of(document, "equal")["notes"] = ["output has other strides."]
+    for case, during in (("warns", "setup"), ("warns_too", "step")):
+        warning = {"category": "FutureWarning", "text": "it will go", "during": during}
+        row_of(document, case, "warnings").update(verdict="new", warnings=[warning])
     return as_result([document])
 
 

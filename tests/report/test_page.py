@@ -13,6 +13,7 @@ from report import examples
 from torchrig.report.formats import render
 from torchrig.report.text import visible
 from torchrig.results.document import Result
+from torchrig.results.merging import merge
 
 pytestmark = pytest.mark.browser
 
@@ -190,3 +191,32 @@ def test_a_dark_narrow_screen(visit: Visit) -> None:
     assert box["width"] > 120
     page.emulate_media(color_scheme="light")
     expect(page.locator("#ratios .ytick text").first).to_have_css("fill", "rgb(27, 31, 36)")
+
+
+@pytest.mark.parametrize("name", ["check", "paired", "merged", "mixed"])
+def test_each_tile_shows_as_many_rows_as_it_counts(visit: Visit, name: str) -> None:
+    mixed = name == "mixed"
+    page = visit(
+        merge([examples.check(), examples.paired()]) if mixed else getattr(examples, name)()
+    )
+    tiles = page.locator(".tile:enabled").all()
+    assert tiles
+    for tile in tiles:
+        tile.click()
+        expect(page.locator("#table tbody tr")).to_have_count(int(tile.locator("b").inner_text()))
+
+
+def test_a_check_has_its_differences_and_nothing_of_time(visit: Visit) -> None:
+    page = visit(examples.check())
+    expect(page.locator("#ratios, #heatmap, .plot, .tile.slower")).to_have_count(0)
+    expect(page.locator("#table thead th")).to_have_text(["Case", "Outcome"])
+    expect(page.locator("#outputs")).to_contain_text("warns (in setup), warns_too (in step)")
+    cells = ["output[3, 7]", "1", "0.4", "0.9", "1 of 1,000"]
+    cells += ["output.text", "2", "'<b>cat'", "'dog'", ""]
+    expect(page.locator("#differing td")).to_have_text(cells)
+    page.locator("#differing .case").click()
+    expect(page.locator("dialog .checks tbody tr > *")).to_have_text(cells)
+    expect(page.locator("dialog")).not_to_contain_text("ounds")
+    expect(page.locator("dialog .command")).to_have_text(
+        "torchrig check quick --case wrong -e old -e new"
+    )

@@ -35,7 +35,7 @@ def rows(result: Result) -> list[dict[str, str]]:
 
 
 @pytest.mark.parametrize("format", SUFFIXES)
-@pytest.mark.parametrize("name", ["paired", "single", "merged"])
+@pytest.mark.parametrize("name", ["paired", "single", "merged", "check"])
 def test_golden(name: str, format: str) -> None:
     # A figure's last digits depend on the platform's maths library.
     text = json.dumps(getattr(examples, name)())

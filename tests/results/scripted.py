@@ -7,7 +7,7 @@ from typing import Any
 
 from rig import call as torchrig
 from torchrig.metrics.kinds import Stored
-from torchrig.metrics.registry import METRICS
+from torchrig.metrics.registry import CHECKS, METRICS
 from torchrig.results.analysis import blank_comparison, compare, describe_rule
 from torchrig.results.files import as_result
 from torchrig.stats.verdicts import Rule, plan_looks
@@ -85,6 +85,21 @@ def scripted(
             checked += checks
     result["comparisons"] += checked
     return as_result([result])
+
+
+def checked(cases: Mapping[str, Sequence[float | str]], *labels: str, **options: Any) -> Any:
+    """A run of check. Any number in `cases` stands for an arm in which the case ran."""
+    result = scripted(cases, labels or ("old", "new"), **options)
+    result["runs"][0]["plan"]["timed"] = False
+    del result["runs"][0]["analysis"]
+    for side in (side for case in result["cases"] for side in case["measurements"]):
+        side["rounds"], side["metrics"] = [], {}
+    result["comparisons"] = [each for each in result["comparisons"] if each["metric"] in CHECKS]
+    return as_result([result])
+
+
+def row_of(result: Any, case: str, metric: str = "outputs") -> Any:
+    return next(e for e in result["comparisons"] if (e["case"], e["metric"]) == (case, metric))
 
 
 def check_rows(blank: Any, verdict: str) -> list[Any]:

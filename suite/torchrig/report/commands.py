@@ -5,6 +5,7 @@ from pathlib import PurePath
 
 from torchrig.catalog.kinds import KINDS
 from torchrig.report.figures import percent
+from torchrig.results.checks import is_timed
 from torchrig.results.document import Case, Result, RunPlan
 from torchrig.results.text import visible
 
@@ -28,7 +29,9 @@ class Commands:
                     flags += ["--margin", percent(run["analysis"]["margin"])]
                 if run["plan"]["across"]:
                     flags += ["--across", run["plan"]["across"]]
-                self._runs[run["id"]] = run["plan"], [*flags, "--seed", str(run["plan"]["seed"])]
+                if is_timed(run):  # the seed orders the rounds
+                    flags += ["--seed", str(run["plan"]["seed"])]
+                self._runs[run["id"]] = run["plan"], flags
 
     def of(self, case: Case) -> list[str]:
         """One for each run that had the case. Another tool's run has none."""
@@ -40,19 +43,25 @@ class Commands:
             plan, flags = self._runs[run]
             definition = self._definitions.get(measurement.get("definition", ""), {})
             kind = KINDS.get(str(definition.get("kind")))
-            if kind and kind.command:
+            timed, statement = plan.get("timed", True), definition.get("stmt")
+            # A check takes suites and statements together. A typed one is named by its text.
+            typed = (
+                not timed and str(statement).split() == case["id"].partition("[threads=")[0].split()
+            )
+            if timed and kind and kind.command:
                 name = PurePath(str(definition.get("file"))).name
                 files = [each for each in plan["suites"] if PurePath(each).name == name]
                 mode = filter(None, [kind.mode_flags.get(str(case["params"].get("mode")))])
                 commands[run] = [kind.command, *files, *mode, "--case", case["id"], *flags]
-            elif plan["suites"]:
-                commands[run] = ["run", *plan["suites"], "--case", case["id"], *flags]
-            elif isinstance(statement := definition.get("stmt"), str):
-                words = ["timeit", *flags]
+            elif plan["suites"] and not typed:
+                command = "run" if timed else "check"
+                commands[run] = [command, *plan["suites"], "--case", case["id"], *flags]
+            elif isinstance(statement, str):
+                words = ["timeit" if timed else "check", *flags]
                 if case["params"].get("threads", 1) != 1:
                     words += ["--threads", str(case["params"]["threads"])]
-                if definition.get("setup"):
-                    words += ["-s", str(definition["setup"])]
+                if definition.get("setup") or not timed:  # or check takes a word for a suite
+                    words += ["-s", str(definition.get("setup", ""))]
                 commands[run] = [*words, *["--"] * statement.startswith("-"), statement]
         lines = (" ".join(["torchrig", *map(_quoted, words)]) for words in commands.values())
         return list(dict.fromkeys(lines))

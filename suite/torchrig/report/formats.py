@@ -8,6 +8,7 @@ from types import ModuleType
 
 from torchrig.errors import unknown
 from torchrig.results.document import Result
+from torchrig.results.styles import unstyled
 
 FORMATS = ("terminal", "html", "markdown", "csv", "json", "compare")
 
@@ -22,6 +23,7 @@ def render(result: Result, format: str) -> str:
     """The whole report, ending in a newline. `terminal` is 80 columns wide, without colour."""
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
+    result = unstyled(result)
     if format == "json":
         return json.dumps(result, separators=(",", ":"), allow_nan=False) + "\n"
     text: str = _renderer(format).render(result)
@@ -35,7 +37,9 @@ def show(result: Result, format: str) -> None:
         colour = (
             out.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
         )
-        out.write(encodable(_renderer(format).render(result, colour), out.encoding or "utf-8"))
+        out.write(
+            encodable(_renderer(format).render(unstyled(result), colour), out.encoding or "utf-8")
+        )
     elif hasattr(out, "buffer"):
         out.flush()
         out.buffer.write(render(result, format).encode())

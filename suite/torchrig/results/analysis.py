@@ -14,6 +14,7 @@ from torchrig.results.document import (
     Measurement,
     Result,
 )
+from torchrig.results.parts import without_answers
 from torchrig.stats.intervals import exponentiated
 from torchrig.stats.verdicts import (
     ALPHA,
@@ -132,7 +133,7 @@ def reanalyse(result: Result, margin: float) -> Result:
             run["analysis"] = describe_rule(rule)
             run["analysis"]["original_margin"] = old.get("original_margin", old["margin"])
     if not rules:
-        raise InputError("--margin needs a result that torchrig measured: this one has no rounds.")
+        raise InputError("--margin needs a result that torchrig timed: this one has no rounds.")
     run_of = {arm["label"]: arm["run"] for arm in result["arms"]}
     measured = {(c["id"], m["arm"]): m for c in result["cases"] for m in c["measurements"]}
 
@@ -144,4 +145,5 @@ def reanalyse(result: Result, margin: float) -> Result:
         anew = {each["metric"]: each for each in compare(case, *sides, rule)}
         return {**old, **anew.get(old["metric"], old), "outputs": old["outputs"]}
 
-    return {**result, "runs": runs, "comparisons": [again(c) for c in result["comparisons"]]}
+    comparisons = [again(each) for each in result["comparisons"]]
+    return {**without_answers(result), "runs": runs, "comparisons": comparisons}

@@ -5,6 +5,7 @@ from collections import defaultdict
 from torchrig.errors import InputError
 from torchrig.metrics.registry import OUTPUTS
 from torchrig.results.analysis import blank_comparison, compare, recorded_rule
+from torchrig.results.checks import is_timed
 from torchrig.results.consistency import uneven_round
 from torchrig.results.document import TIME, Comparison, Result, Run
 from torchrig.results.inferred_outputs import inferred_outputs
@@ -38,7 +39,7 @@ def _paired_with(part: Result, label: str) -> Result:
     ]
     analysis = runs[0].get("analysis")
     rule = analysis and recorded_rule(analysis)
-    timed = runs[0].get("plan", {}).get("timed", True)
+    timed = is_timed(runs[0])
     outputs = defaultdict(list)
     for each in part["comparisons"]:
         if each["metric"] == OUTPUTS.name and each["paired"]:
@@ -66,7 +67,8 @@ def _paired_with(part: Result, label: str) -> Result:
 def _marked(run: Run, label: str, comparisons: int) -> Run:
     """The run stopped by its own baseline, so these verdicts are a new analysis."""
     if not (old := run.get("analysis")):
-        return run
+        inferred = f"How outputs compare with {label}'s is inferred from the recorded pairs."
+        return run if is_timed(run) else {**run, "warnings": [*run["warnings"], inferred]}
     return {
         **run,
         "analysis": {

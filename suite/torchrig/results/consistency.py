@@ -6,13 +6,22 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
-from torchrig.metrics.registry import CHECKS
+from torchrig.metrics.registry import CHECKS, OUTPUTS, WARNINGS
+from torchrig.results.checks import is_check, is_timed
 from torchrig.results.document import TIME, Arm, Comparison, Measurement, Metric, Result, Run
 from torchrig.schemas import Violation
 
 _LARGEST_INTEGER = 2**64
 # Far from any measurement, and near enough to 1 that products and ratios stay finite.
 SMALLEST, LARGEST = 1e-30, 1e30
+
+# The fields that only one check has, and only with one of these verdicts.
+_EVIDENCE = {
+    "differences": (OUTPUTS.name, ("differs",)),
+    "closer": (OUTPUTS.name, ("differs",)),
+    "notes": (OUTPUTS.name, (*OUTPUTS.passing, *OUTPUTS.gates)),
+    "warnings": (WARNINGS.name, tuple(WARNINGS.gates)),
+}
 
 _Measured = Mapping[tuple[str, str], Measurement]
 
@@ -79,8 +88,14 @@ def _inconsistencies(result: Result) -> Iterator[str]:
         yield from _reference(place, "arm", comparison["candidate"], arms)
         yield from (f"{place}: {fault}" for fault in _figures(comparison))
         yield from (f"{place}: {fault}" for fault in _sides(comparison, measured, arms, runs))
+        yield from (f"{place}: {fault}" for fault in _evidence(comparison))
     keys = [(c["case"], c["baseline"], c["candidate"], c["metric"]) for c in result["comparisons"]]
     yield from _repeats("comparisons", "comparison", keys)
+    rows = dict(zip(keys, result["comparisons"], strict=True))
+    for index, (key, comparison) in enumerate(rows.items()):
+        outputs = rows.get((*key[:3], OUTPUTS.name))
+        for fault in _with_outputs(comparison, outputs, result["format_version"]):
+            yield f"comparisons[{index}]: {fault}"
 
     # Gates read the comparisons, so one that is left out would pass every gate.
     compared = {key[:3] for key in keys}
@@ -120,6 +135,8 @@ def _run(run: Run) -> Iterator[str]:
                 datetime.fromisoformat(date)
         except ValueError:
             yield f"{date!r} is not an ISO 8601 date."
+    if "analysis" in run and not is_timed(run):
+        yield "it was not timed, but has an analysis."
     if "plan" in run and (shard := run["plan"].get("shard")) and shard["index"] > shard["count"]:
         yield f"there is no shard {shard['index']} of {shard['count']}."
 
@@ -167,6 +184,40 @@ def _figures(comparison: Comparison) -> Iterator[str]:
         yield f"its ratio is outside {SMALLEST} to {LARGEST}."
     if (low, high) != (None, None) and not (ratio and low and high and low <= high):
         yield "an interval needs a ratio, and 0 < low <= high."
+
+
+def _evidence(row: Comparison) -> Iterator[str]:
+    """A check's verdict has what explains it, and nothing that speaks against it."""
+    name, verdict = row["metric"], row["verdict"]
+    for field, (owner, verdicts) in _EVIDENCE.items():
+        if row.get(field) and not (is_check(row) and name == owner and verdict in verdicts):
+            yield f"{name} with the verdict {verdict} can't have {field}."
+    if not is_check(row) or verdict is None:
+        return
+    if name == WARNINGS.name and verdict in WARNINGS.gates and not row.get("warnings"):
+        yield f"the verdict {verdict} needs its warnings."
+    if name == OUTPUTS.name:
+        if verdict in OUTPUTS.gates and not (row["reason"] or "").strip():
+            yield f"the verdict {verdict} needs a reason."
+        if _agree(row) != (None if verdict == "unchecked" else verdict in OUTPUTS.passing):
+            yield f"the verdict {verdict} contradicts its 'outputs'."
+    if any(e.get("elements", 0) > e["of"] for e in row.get("differences", ()) if "of" in e):
+        yield "more elements differ than there are."
+
+
+def _with_outputs(row: Comparison, outputs: Comparison | None, version: int) -> Iterator[str]:
+    """`outputs` is the row of outputs for the same case and arms. Gates read only that one."""
+    if not row["paired"]:
+        return
+    if outputs is None:
+        if row["metric"] == WARNINGS.name or (version > 1 and _agree(row) is False):
+            yield "its case has no comparison of outputs."
+    elif row["metric"] == TIME and row["status"] == "ok" and _agree(row) != _agree(outputs):
+        yield "its 'outputs' contradicts the comparison of outputs."
+
+
+def _agree(row: Comparison) -> bool | None:
+    return row["outputs"]["agree"] if row["outputs"] else None
 
 
 def _sides(

@@ -14,6 +14,7 @@ from torchrig.results.consistency import first_inconsistency, wild_number
 from torchrig.results.decoding import json_values, read_text
 from torchrig.results.document import FORMAT, FORMAT_VERSION, Result
 from torchrig.results.migrations import migrated
+from torchrig.results.styles import unstyled
 from torchrig.results.text import visible
 from torchrig.results.whole_numbers import restore_whole_numbers
 from torchrig.schemas import first_violation
@@ -53,7 +54,7 @@ def as_result(values: list[Any]) -> Result:
         restore_whole_numbers(result)
     if cause := fault or first_inconsistency(result):
         raise InputError(f"it is not a valid result: {cause}")
-    return migrated(result)
+    return migrated(unstyled(result))
 
 
 def read_result(path: Path) -> Result:
@@ -64,7 +65,7 @@ def read_result(path: Path) -> Result:
 def write_result(result: Result, path: Path) -> None:
     violation = first_violation(result, "result")
     assert violation is None, violation
-    write_whole(json.dumps(result, separators=(",", ":"), allow_nan=False) + "\n", path)
+    write_whole(json.dumps(unstyled(result), separators=(",", ":"), allow_nan=False) + "\n", path)
 
 
 def write_whole(text: str, path: Path) -> None:

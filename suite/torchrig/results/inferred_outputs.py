@@ -28,7 +28,7 @@ def inferred_outputs(blank: Comparison, recorded: Iterable[Comparison]) -> Compa
             f"{'both agree' if agree else 'only one of the two agrees'} with {third}"
         )
         row["outputs"] = {"agree": agree, "reason": reason}
-        if old.get("sampled"):
+        if old.get("sampled") or new.get("sampled"):
             row["sampled"] = True
         return row
     return {**row, "verdict": "unchecked", "reason": "these two arms were never compared"}
@@ -36,6 +36,7 @@ def inferred_outputs(blank: Comparison, recorded: Iterable[Comparison]) -> Compa
 
 def _reversed(row: Comparison, direct: Comparison) -> Comparison:
     row = {**direct, "baseline": row["baseline"], "candidate": row["candidate"]}
+    row.pop("details", None)  # they may hold for one direction only
     direction = f"from {direct['baseline']} to {direct['candidate']}"
     if direct["verdict"] == "differs":
         row["reason"] = f"{direction}, {direct['reason']}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from torchrig.results.checks import untimed_arms
 from torchrig.results.document import Arm, Result
 from torchrig.results.identity import content_key
 from torchrig.results.labels import original_id, told_apart
@@ -30,7 +31,8 @@ def compared(parts: Sequence[Result]) -> Result:
     for part in parts:
         distinct.append(told_apart(with_shard_warning(part), distinct))
     result = united(distinct)
-    roots = [arm for arm in result["arms"] if arm["baseline"] is None]
+    untimed = untimed_arms(result)  # they have no figure to compare with another run's
+    roots = [a for a in result["arms"] if a["baseline"] is None and a["label"] not in untimed]
     leading = [arm for arm in roots if arm["run"] == roots[0]["run"]]
     keys = {each["label"]: content_key(each) for each in result["environments"]}
 

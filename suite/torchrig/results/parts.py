@@ -10,6 +10,13 @@ def shard_of(run: Run) -> Shard | None:
     return run["plan"].get("shard") if "plan" in run else None
 
 
+def without_answers(result: Result) -> Result:
+    """They follow from the comparisons, and so don't hold for a result made from this one."""
+    copy = result.copy()
+    copy.pop("answers", None)
+    return copy
+
+
 def split(result: Result) -> list[Result]:
     """A part for each run, or for all shards of a plan, without the comparisons between parts."""
     groups: dict[tuple[bool, str], list[Run]] = defaultdict(list)
@@ -37,7 +44,7 @@ def _part(result: Result, runs: list[Run]) -> Result:
     kept = {case["id"] for case in cases}
     environments = {arm["environment"] for arm in arms}
     return {
-        **result,
+        **without_answers(result),
         "runs": runs,
         "environments": [e for e in result["environments"] if e["label"] in environments],
         "arms": arms,
@@ -71,6 +78,10 @@ def renamed(
         }
         if closer := old.get("closer"):
             new["closer"] = arm(closer)
+            if old["reason"]:
+                new["reason"] = old["reason"].replace(
+                    f"float64 agrees with {closer}", f"float64 agrees with {arm(closer)}"
+                )
         return new
 
     def measurement(old: Measurement) -> Measurement:
@@ -112,10 +123,12 @@ def united(parts: list[Result]) -> Result:
         known = cases.setdefault(case["id"], {**case, "warnings": [], "measurements": []})
         known["warnings"] += [each for each in case["warnings"] if each not in known["warnings"]]
         known["measurements"] += case["measurements"]
+        if "details" in case:
+            known["details"] = case["details"] | known.get("details", {})
         if "work" in case and known.get("work") != case["work"]:
             known.pop("work", None)  # a throughput from it would be wrong for one of the arms
     return {
-        **parts[0],
+        **without_answers(parts[0]),
         "runs": [run for part in parts for run in part["runs"]],
         "hosts": list({host["id"]: host for part in parts for host in part["hosts"]}.values()),
         "environments": list({e["label"]: e for p in parts for e in p["environments"]}.values()),

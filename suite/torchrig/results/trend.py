@@ -9,6 +9,7 @@ from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
+from torchrig.results.checks import untimed_arms
 from torchrig.results.document import TIME, Comparison, Measurement, Result
 from torchrig.results.identity import content_key, obstacle
 
@@ -72,7 +73,8 @@ def _histories(result: Result) -> Iterator[tuple[str, Axis, list[_Stop]]]:
     environments = {each["label"]: each for each in result["environments"]}
     dates = {run["id"]: _date(run["started"]) for run in result["runs"]}
     groups: dict[str, list[_Stop]] = defaultdict(list)
-    for arm in result["arms"]:
+    untimed = untimed_arms(result)
+    for arm in (arm for arm in result["arms"] if arm["label"] not in untimed):
         environment = environments[arm["environment"]]
         words = [environment.get("target", ""), *(f"{k}={v}" for k, v in arm["params"].items())]
         same = json.dumps([content_key(environment), arm["params"]], sort_keys=True)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from torchrig.errors import InputError
+from torchrig.metrics.registry import CHECKS
+from torchrig.results.checks import is_check, is_timed
 from torchrig.results.document import TIME, Result
 from torchrig.results.foreign import (
     bencher,
@@ -54,13 +56,24 @@ WRITERS = {
 }
 
 
+def _check_findings(result: Result, arm: str | None) -> str:
+    """Counts of the checks that found harm."""
+    counts = Counter(
+        CHECKS[each["metric"]].gates.get(str(each["verdict"]))
+        for each in result["comparisons"]
+        if is_check(each) and arm in (None, each["candidate"]) and each["verdict"] != "unchecked"
+    )
+    return ", ".join(f"{gate} in {count:,} of the cases" for gate, count in counts.items() if gate)
+
+
 def export(
     result: Result, name: str, arm: str | None = None, better: Better | None = None
 ) -> tuple[str, list[str]]:
     """The file's text, and a note for each kind of thing that the format had no place for."""
     if name == "junit":
         return junit.write(result, arm), []
-    writer, rows = WRITERS[name], rows_of(result, arm)
+    writer, every_row = WRITERS[name], rows_of(result, arm)
+    rows = [row for row in every_row if is_timed(row.run)]
     directions = {m["better"] for row in rows for m in row.measurement["metrics"].values()}
     better = better or ("higher" if directions == {"higher"} else "lower")
     kept: list[Row] = []
@@ -87,6 +100,13 @@ def export(
         )
     if dropped:
         notes.append(f"This {name} file holds {holds}. Left out: {', '.join(sorted(dropped))}.")
+    if len(rows) < len(every_row):
+        notes.append(
+            f"A check has no figures, and {name} has no place for outputs and warnings. "
+            "Use --to junit, or report --format csv."
+        )
+    elif findings := _check_findings(result, arm):
+        notes.append(f"{name} has no place for outputs and warnings. Left out: {findings}.")
     if not kept:
         raise InputError(" ".join(["There is nothing to export.", *notes]))
     [(commonest, count)] = Counter(row.name for row in kept).most_common(1)

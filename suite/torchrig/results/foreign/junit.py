@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from torchrig.metrics.outputs.wording import sentence
 from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS
+from torchrig.results.checks import SAMPLED, is_check, sampled_arms
 from torchrig.results.document import FAILURES, TIME, Comparison, Measurement, Result
 from torchrig.results.text import visible
 
@@ -30,6 +32,8 @@ def write(result: Result, arm: str | None) -> str:
     for name, tests in suites.items():
         suite = ElementTree.SubElement(root, "testsuite", _totals(tests), name=visible(name))
         suite.extend(_element(test) for test in tests)
+    if len(root) and any(arm in (None, each) for each in sampled_arms(result)):
+        ElementTree.SubElement(root[0], "system-out").text = SAMPLED
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
 
@@ -37,22 +41,40 @@ def write(result: Result, arm: str | None) -> str:
 def _tests(result: Result, arm: str | None) -> Iterator[_Test]:
     measured = {(c["id"], m["arm"]): m for c in result["cases"] for m in c["measurements"]}
     comparisons = [each for each in result["comparisons"] if arm in (None, each["candidate"])]
-    timed = {(e["case"], e["baseline"], e["candidate"]) for e in comparisons if e["metric"] == TIME}
+    failed = {_pair(e) for e in comparisons if e["metric"] == TIME and e["status"] != "ok"}
     for each in comparisons:
-        told = (each["case"], each["baseline"], each["candidate"]) in timed
-        if each["metric"] in CHECKS and each["paired"] and each["status"] != "ok" and told:
-            continue  # the test of its time has the failure
+        if is_check(each) and each["status"] != "ok":
+            if _pair(each) in failed:
+                continue  # another test has the failure
+            failed.add(_pair(each))
         candidate = measured.get((each["case"], each["candidate"]))
         yield _Test(
             f"{each['candidate']} against {each['baseline']}",
             each["case"] if each["metric"] == TIME else f"{each['case']}: {each['metric']}",
             *_compared(each, candidate),
-            candidate.get("traceback", "") if candidate else "",
+            _evidence(each) or (candidate.get("traceback", "") if candidate else ""),
         )
     compared = {label for each in comparisons for label in (each["baseline"], each["candidate"])}
     for (case, label), measurement in measured.items():
         if label not in compared and arm in (None, label):
             yield _Test(label, case, *_alone(measurement), measurement.get("traceback", ""))
+
+
+def _pair(comparison: Comparison) -> tuple[str, str, str]:
+    return comparison["case"], comparison["baseline"], comparison["candidate"]
+
+
+def _evidence(row: Comparison) -> str:
+    lines = [sentence(each) for each in row.get("differences", ())]
+    lines += [f"{e['category']} in {e['during']}: {e['text']}" for e in row.get("warnings", ())]
+    return "\n".join([*lines, *row.get("notes", ())])
+
+
+def _against_eager(measurement: Measurement | None) -> str | None:
+    eager = measurement.get("against_eager") if measurement else None
+    if eager is None or eager["agree"]:
+        return None
+    return ": ".join(filter(None, ["mismatch with eager", eager.get("reason")]))
 
 
 def _compared(comparison: Comparison, measured: Measurement | None) -> tuple[str | None, str]:
@@ -68,19 +90,13 @@ def _compared(comparison: Comparison, measured: Measurement | None) -> tuple[str
         message += f": {comparison['ratio']:.3f}x"
     if comparison["low"] and comparison["high"]:
         message += f" ({comparison['low']:.3f} to {comparison['high']:.3f})"
-    eager = measured.get("against_eager") if measured and name == OUTPUTS.name else None
-    if eager and not eager["agree"]:
-        return "failure", f"mismatch with eager; {message}"
-    if comparison["paired"] and (check := CHECKS.get(name)):
+    if is_check(comparison):
         message = ": ".join(filter(None, [message, comparison["reason"]]))
-        return (
-            None
-            if verdict in check.passing
-            else "skipped"
-            if verdict == "unchecked"
-            else "failure",
-            message,
-        )
+        if name == OUTPUTS.name and (eager := _against_eager(measured)):
+            return "failure", f"{eager}; {message}"
+        if verdict in CHECKS[name].passing:
+            return None, message
+        return "skipped" if verdict == "unchecked" else "failure", message
     if (metric := METRICS.get(name)) and verdict == metric.worse:
         return "failure", message
     return "skipped" if verdict in ("undecided", "unpaired") else None, message
@@ -88,6 +104,8 @@ def _compared(comparison: Comparison, measured: Measurement | None) -> tuple[str
 
 def _alone(measurement: Measurement) -> tuple[str | None, str]:
     status = measurement["status"]
+    if status == "ok" and (eager := _against_eager(measurement)):
+        return "failure", eager
     if status == "ok":
         metrics = measurement["metrics"].items()
         return None, ", ".join(
@@ -108,5 +126,6 @@ def _element(test: _Test) -> ElementTree.Element:
         outcome = ElementTree.SubElement(case, test.outcome, message=visible(test.message))
         outcome.text = "\n".join(map(visible, test.detail.split("\n")))
     else:
-        ElementTree.SubElement(case, "system-out").text = visible(test.message)
+        lines = filter(None, [test.message, *test.detail.split("\n")])
+        ElementTree.SubElement(case, "system-out").text = "\n".join(map(visible, lines))
     return case

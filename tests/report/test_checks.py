@@ -1,0 +1,117 @@
+"""Outputs and warnings in the reports. The golden files have a whole check."""
+
+import csv
+import io
+import json
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+
+from report import examples
+from results.scripted import checked, row_of, saved, scripted
+from rig import call as torchrig
+from torchrig.report.commands import Commands
+from torchrig.report.formats import FORMATS, render
+from torchrig.results.files import read_result, write_result
+from torchrig.results.foreign.formats import export
+
+
+@pytest.mark.parametrize("format", ["terminal", "markdown", "compare"])
+def test_a_check_that_finds_nothing_says_so_briefly(format):
+    report = render(checked({f"op{n}": (1, 1) for n in range(900)}), format)
+    assert "all agree (900 identical, 0 close)" in report
+    assert len(report.splitlines()) < 8
+
+
+@pytest.mark.parametrize("harm", ["failed", "unchecked", "differs", "eager"])
+def test_all_agree_is_said_only_when_they_do(harm):
+    cases = {"a": (1, 1), "b": (1, "failed" if harm == "failed" else 1)}
+    result = checked(cases, outputs={"b": "identical" if harm == "eager" else harm})
+    if harm == "eager":
+        result["cases"][1]["measurements"][1]["against_eager"] = {"agree": False}
+    assert "all agree" not in render(result, "terminal")
+
+
+@pytest.mark.parametrize("make", [scripted, checked])
+def test_a_failure_is_told_once(make):
+    result = make({"a": (1, 1), "b": (1, "crashed")})
+    assert "✗ 1 failed" in render(result, "terminal")
+    for report in render(result, "terminal"), render(result, "csv"), export(result, "junit")[0]:
+        assert report.count("as scripted") == 1
+
+
+@pytest.mark.parametrize("labels", [("alone",), ("old", "new")])
+def test_a_mismatch_with_eager_shows_in_an_arm_with_no_baseline(labels):
+    result = scripted({"a": [100] * len(labels)}, labels)
+    result["cases"][0]["measurements"][0]["against_eager"] = {"agree": False, "reason": "1 -> 2"}
+    assert f"against eager in {labels[0]}: 1 -> 2" in render(result, "terminal")
+
+
+def test_a_run_has_rows_of_checks_in_csv():
+    report = render(scripted({"a": (100, 100)}, outputs={"a": "differs"}), "csv")
+    rows = csv.DictReader(io.StringIO(report))
+    assert [(row["metric"], row["verdict"], row["outputs_agree"]) for row in rows] == [
+        ("time", "same", "false"),
+        ("outputs", "differs", "false"),
+        ("warnings", "same", ""),
+    ]
+
+
+def test_junit_has_the_evidence():
+    root = ElementTree.fromstring(export(examples.check(), "junit")[0])
+    failures = {t.get("name"): f.text for t in root.iter("testcase") for f in t.iter("failure")}
+    assert failures == {
+        "wrong: outputs": "output[3, 7]: 0.4 -> 0.9; 1 of 1,000 elements\n"
+        "output.text in call 2: '<b>cat' -> 'dog'",
+        "warns: warnings": "FutureWarning in setup: it will go",
+        "warns_too: warnings": "FutureWarning in step: it will go",
+        "compiled: outputs": None,
+    }
+    assert (root.get("errors"), root.get("skipped")) == ("1", "2")
+
+
+@pytest.mark.parametrize("suites", [[], ["quick"]])
+@pytest.mark.parametrize("statement", ["-x", "x", "x[0]"])
+def test_the_command_of_a_checked_statement_is_accepted(statement, suites):
+    result = checked({statement: (1, 1)})
+    result["runs"][0]["plan"]["suites"] = suites
+    result["definitions"]["d"] = {"kind": "statement", "setup": "", "stmt": statement}
+    for each in result["environments"]:
+        each["spec"] = "cpu"
+    [command] = Commands(result).of(result["cases"][0])
+    _, name, *words = shlex.split(command)
+    assert (name, words[-1]) == ("check", statement)
+    outcome = torchrig(name, "--dry-run", "--runtime", "venv", *words)
+    assert outcome.code == 0, outcome.err
+
+
+def styled(version):
+    text = "\x1b[1mbold\x1b[38;5;196m red\x1b[m\x07"
+    result = scripted({"\x1b[1mid": (1, "failed"), "b": (1, 1)})
+    result["cases"][0]["measurements"][1].update(reason=text, traceback=text)
+    result["cases"][0]["warnings"] = result["runs"][0]["warnings"] = [text]
+    row_of(result, "\x1b[1mid", "time")["reason"] = text
+    warning = {"category": "UserWarning", "text": text, "during": "step"}
+    row_of(result, "b", "warnings").update(verdict="new", reason=text, warnings=[warning])
+    if version == 1:
+        result["format_version"] = 1
+        result["comparisons"] = [e for e in result["comparisons"] if e["metric"] == "time"]
+    return result
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("format", [*sorted(set(FORMATS) - {"json", "compare"}), "junit"])
+def test_styles_vanish_from_messages_and_stay_in_ids(format, version, tmp_path):
+    path = saved(styled(version), tmp_path / "result.json")
+    command = ("export", path, "--to") if format == "junit" else ("report", path, "--format")
+    report = torchrig(*command, format).out
+    assert r"bold red\x07" in report.replace("\\\\", "\\")
+    assert "[1mid" in report
+    assert "[1mbold" not in report
+
+
+def test_styles_are_neither_written_nor_shown_by_a_run(tmp_path):
+    write_result(styled(2), path := tmp_path / "result.json")
+    assert "[1mbold" not in path.read_text() + render(styled(2), "terminal")
+    assert json.loads(path.read_text()) == read_result(path)
