@@ -28,7 +28,8 @@ def gate(tmp_path):
 def test_each_gate_trips_on_its_own_finding_only(gate):
     times = {"slow": [100, 120], "fast": [100, 80], "edge": [100, 104.9], "odd": [9, 9]}
     result = scripted(times, outputs={"odd": "differs", "fast": "unchecked"}, peak=1)
-    comparisons(result, "warnings")["edge"]["verdict"] = "new"
+    warning = {"category": "UserWarning", "text": "as scripted", "during": "step"}
+    comparisons(result, "warnings")["edge"].update(verdict="new", warnings=[warning])
     assert gate("unchecked", result) == ["fast (new): unchecked"]
     assert gate("warnings", result) == ["edge (new): warnings"]
     assert [line.split()[-1] for line in gate("any", result)] == [

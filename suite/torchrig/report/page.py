@@ -10,11 +10,12 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from torchrig import __version__
+from torchrig.metrics.registry import WARNINGS
 from torchrig.report import figures, notes
 from torchrig.report.checks import difference_cells
 from torchrig.report.differences import differences, hardware_by_environment
 from torchrig.report.explanations import explanation_tables
-from torchrig.report.findings import CHANGES, MARKS, Finding, find
+from torchrig.report.findings import CHANGES, MARKS, WARNED, Finding, find
 from torchrig.report.outline import check_listings
 from torchrig.report.page_data import DECIMALS, page_data, remark
 from torchrig.report.summary import OUTPUT_COUNTS, Group, Kind, summarise, tally
@@ -24,7 +25,7 @@ from torchrig.results.text import visible
 
 _SCRIPTS = ("dom", "plots", "details", "ratios", "heatmap", "table", "charts", "main")
 _ALWAYS_COUNTED = ("slower", "faster", "same", "undecided", "failed", "mismatched")
-_ALWAYS_CHECKED = ("mismatched", "failed", "unchecked", "close", "identical")
+_ALWAYS_CHECKED = ("mismatched", "failed", "warned", "unchecked", "close", "identical")
 _LISTED = 100  # texts of one kind; each case's own view has the rest
 _NAMED = 3  # arms in the title
 _LARGEST = 6  # with the counts above them, as many as fit on a laptop's first screen
@@ -88,6 +89,8 @@ def _tiles(result: Result, findings: list[Finding]) -> dict[str, int]:
     counts, untimed = tally(findings), untimed_arms(result)
     judged = any(each["paired"] and not is_check(each) for each in result["comparisons"])
     usual = [*_ALWAYS_COUNTED * judged, *_ALWAYS_CHECKED * bool(untimed), "failed"]
+    if not any(WARNINGS.name in each.checks for each in findings):
+        usual = [name for name in usual if name != WARNED]  # a zero would claim too much
     return {
         name: counts.get(name, 0)
         for name in (*usual, *counts)

@@ -25,7 +25,7 @@ function checksOf(index) {
     const rows = f.differences?.map(([place, ...cells]) => h("tr", {}, rowHead(place), cells.map((cell) => h("td", {}, cell))));
     return h("div", { class: "checks" },
       h("h3", {}, title),
-      f.statements.map(([outcome, what, text]) => [h("p", {}, badge(outcome), what), text && h("pre", {}, text)]),
+      f.statements.map(([outcome, what, text]) => [h("p", {}, badge(outcome), ` ${what}`), text && h("pre", {}, text)]),
       rows && grid("Differences", heads("Place", "Call", baseline, arm, "Elements"), h("tbody", {}, rows)),
     );
   });
