@@ -18,7 +18,7 @@ from torch import nn
 class Of(nn.Module):
     def __init__(self, then):
         super().__init__()
-        self.layers = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Dropout())
+        self.layers = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4))
         self.then = then
 
     def forward(self, x):
