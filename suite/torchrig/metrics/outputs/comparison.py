@@ -138,9 +138,8 @@ class _Comparison:
         unequal, has_data = [], False
         for place in chosen:
             leaves = [leaf_at(first, place) for first in self._firsts]
-            whys = [leaf["text"] for leaf in leaves if leaf and leaf["kind"] == "unreadable"]
-            if whys:
-                self._doubts.append(f"{place.path} can't be read: {whys[0]}")
+            if why := _unreadable(self._firsts, place):
+                self._doubts.append(why)
             elif len({leaf and leaf["hash"] for leaf in leaves}) > 1:
                 unequal.append(place)
             has_data |= any(leaf and leaf.get("text") != "None" for leaf in leaves)
@@ -167,7 +166,9 @@ class _Comparison:
             if hashes in met and not varies:
                 continue  # the same values under another path, or in a later call
             met.add(hashes)
-            if varies and not (leaves and place in arrays and self._may_round(place, leaves)):
+            if why := _unreadable(seconds, place):  # such as a disk that is full
+                self._doubts.append(f"its hashes differ, but {why}")
+            elif varies and not (leaves and place in arrays and self._may_round(place, leaves)):
                 self._doubts.append(self._variation(place, varies))
             elif leaves is None:
                 self._forms.append(wording.of_form(place, *(leaf_at(s, place) for s in seconds)))
@@ -362,6 +363,13 @@ class _Comparison:
         return f"{place.path} differs from itself from run to run in {where}"
 
 
+def _unreadable(recordings: Sequence[Recording], place: Place) -> str | None:
+    for leaf in (leaf_at(recording, place) for recording in recordings):
+        if leaf and leaf["kind"] == "unreadable":
+            return f"{place.path} can't be read: {leaf['text']}"
+    return None
+
+
 def _paths(chosen: Iterable[Place]) -> list[str]:
     return sorted({place.path for place in chosen})
 
@@ -371,7 +379,6 @@ def _is_float(leaf: Leaf) -> bool:
 
 
 def _bytes(leaf: Leaf) -> int:
-    """In its file, where what NumPy has no dtype for takes 4 bytes, or 8 if it is complex."""
     return size_of(leaf) * np.dtype(leaf["stored"]).itemsize
 
 

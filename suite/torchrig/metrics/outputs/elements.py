@@ -15,8 +15,8 @@ Source = Callable[[int, int], Array]  # from the first element and a count, in r
 
 _CHUNK = 1 << 18  # elements
 _NEIGHBOURS = 256  # elements in a row that count as each other's neighbours
-# Without a reason to expect cancellation, only elements far under their neighbours get a floor.
-_LOW_FLOOR = 1 / 32
+# Of the neighbours' typical size: under this, no dtype's difference is worth a run in float64.
+_NEGLIGIBLE = 3e-7
 # How many times the other arm's error, or the spread between runs, a difference may be. The
 # largest of a million normal errors is five times their deviation, which leaves a factor of two.
 _ERRORS = 10
@@ -129,7 +129,7 @@ class _Chunk:
         gap = gap - standard.atol - standard.own.tiny
         suspect = gap > standard.own.tight * self._size
         if suspect.any():
-            suspect &= gap > standard.own.tight * _LOW_FLOOR * self._typical
+            suspect &= gap > min(standard.own.tight, _NEGLIGIBLE) * self._typical
         if not suspect.any():
             return suspect, suspect, suspect
         scale = np.maximum(self._size, self._typical)
@@ -187,7 +187,7 @@ class _Chunk:
             return False
         in_float64 = self._standard.computed == TOLERANCES["float64"]
         allowed = np.maximum(
-            exact.tight * np.maximum(self._size, _LOW_FLOOR * self._typical),
+            np.maximum(exact.tight * self._size, min(exact.tight, _NEGLIGIBLE) * self._typical),
             (_JITTERS if in_float64 else _EXACT_JITTERS) * self._sensitivity,
         )
         return _finite(_distance(*self._references)) > allowed + self._standard.atol

@@ -78,10 +78,10 @@ def _tensor(tensor: Any, folder: Path | None) -> Leaf:
         plain = plain.clone()
     shape = list(plain.shape)
     leaf = _array("tensor", dtype, shape, _memory(plain), None)
-    if not _IN_NUMPY.fullmatch(dtype_name(plain.dtype)) and (folder or not _is_inexact(plain)):
-        plain = _widened(plain)
-    leaf["stored"] = dtype_name(plain.dtype)
+    stored = _stored(plain)
+    leaf["stored"] = dtype_name(stored)
     if folder:
+        plain = plain.to(stored) if _is_inexact(plain) else plain  # bits keep their bytes
         _write(_memory(plain), folder / leaf["hash"])
     if quantum:
         leaf["quantum"] = quantum
@@ -95,11 +95,13 @@ def _is_inexact(tensor: Any) -> bool:
     return bool(tensor.is_floating_point() or tensor.is_complex())
 
 
-def _widened(tensor: Any) -> Any:
-    """In a dtype that NumPy has, with the same values or, for packed bits, the same bytes."""
+def _stored(tensor: Any) -> Any:
+    """A dtype that NumPy has, for the same values or, if they are packed bits, the same bytes."""
+    if _IN_NUMPY.fullmatch(dtype_name(tensor.dtype)):
+        return tensor.dtype
     if not _is_inexact(tensor):
-        return tensor.view({1: torch.uint8, 2: torch.int16}[tensor.element_size()])
-    return tensor.to(torch.complex64 if tensor.is_complex() else torch.float32)
+        return {1: torch.uint8, 2: torch.int16}[tensor.element_size()]
+    return torch.complex64 if tensor.is_complex() else torch.float32
 
 
 def _memory(tensor: Any) -> Any:
