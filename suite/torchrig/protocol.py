@@ -200,7 +200,9 @@ class Recording(Done):
 
 
 class Data(Done):
-    data: str  # in Base64
+    """So many raw bytes follow its line."""
+
+    size: int
 
 
 Reply = TypeVar("Reply")
@@ -285,15 +287,17 @@ class ListWorkloads(Inquiry[Listing]):
 
 @dataclass(frozen=True)
 class Record(Inquiry[Recording]):
-    """Make a case's first calls. Leaves at the paths to `keep` go to `folder`, named by their hash.
+    """Make a case's first `calls`, and describe the leaves at `paths`, or all.
 
-    Memory is handed out filled with the byte `fill`, so that reading it unset shows. With a
-    `jitter`, even of 0, the calls are made in float64.
+    With a `folder`, their elements go to files there that are named by their hash. Memory is
+    handed out filled with the byte `fill`, so that reading it unset shows. With a `jitter`, even
+    of 0, the calls are made in float64.
     """
 
     build: Build
-    keep: list[str]
-    folder: str
+    calls: int = RECORDED_CALLS
+    paths: list[str] | None = None
+    folder: str | None = None
     fill: int | None = None
     jitter: float | None = None
 
@@ -365,7 +369,9 @@ def decode(line: bytes, object_hook: Callable[[dict[str, Any]], Any] | None = No
 
 
 def send(stream: IO[bytes], message: object) -> None:
-    stream.write(encode(message))
+    if isinstance(message, bytes):
+        stream.write(encode(Data(status="ok", size=len(message))))
+    stream.write(message if isinstance(message, bytes) else encode(message))
     stream.flush()
 
 

@@ -1,6 +1,5 @@
 """Workers that answer from a script. tests/worker/test_protocol.py holds them to the real one."""
 
-from base64 import b64encode
 from itertools import count
 from types import SimpleNamespace
 
@@ -39,6 +38,9 @@ class ScriptedWorker:
 
     def receive(self):
         return protocol.decode(protocol.encode(self.pool.answer(self, self.request)))
+
+    def read_file(self, path, offset, size):
+        return bytes(self.ask(protocol.Read(path, offset, size))["size"])
 
     def ask(self, request):
         self.send(request)
@@ -106,7 +108,7 @@ class ScriptedPool:
                 seen = {"before": {}, "setup_draws": None, "calls": calls, "warnings": []}
                 return seen | {"partial": False, "dtypes": [], "loaded": []}
             case protocol.Read():
-                return {"data": b64encode(bytes(request.size)).decode()}
+                return {"size": request.size}
             case protocol.Block():
                 return {"ns": step * repeats * request.calls, "page_faults": 0, "readings": []}
             case protocol.Sample():

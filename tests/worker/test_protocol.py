@@ -1,6 +1,5 @@
 """One contract, which the real worker and the scripted one must both keep."""
 
-import base64
 import types
 import typing
 from dataclasses import replace
@@ -78,11 +77,10 @@ def test_the_life_of_a_case(pool):
 def test_a_recording(pool):
     worker, request = opening(pool, "torch.ones(4) + 1")
     folder = f"{request.build['scratch']}/kept"
-    recording = asked(worker, protocol.Record(60, request.build, ["output"], folder))
+    recording = asked(worker, protocol.Record(60, request.build, 3, ["output"], folder))
     assert [list(call["outputs"]) for call in recording["calls"]] == [["output"]] * 3
     leaf = recording["calls"][0]["outputs"]["output"]
-    read = asked(worker, protocol.Read(f"{folder}/{leaf['hash']}", 4, 8))
-    assert len(base64.b64decode(read["data"])) == 8
+    assert len(worker.read_file(f"{folder}/{leaf['hash']}", 4, 8)) == 8
     assert asked(worker, protocol.Remove(folder)) == protocol.DONE
 
 

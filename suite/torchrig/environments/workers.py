@@ -15,7 +15,7 @@ from torchrig.bundled import PACKAGE
 from torchrig.environments.runtimes.interface import Process, Runtime
 from torchrig.environments.secrets import without_secrets
 from torchrig.errors import MeasureError
-from torchrig.protocol import Append, Inquiry, Open, Reply, Request, Startup, decode, encode
+from torchrig.protocol import Append, Inquiry, Open, Read, Reply, Request, Startup, decode, encode
 
 START_SECONDS = 600  # a first import of torch from a network disk
 _GRACE_SECONDS = 30  # past a child's own timeout, which the worker enforces
@@ -69,7 +69,7 @@ class Worker:
         padding: int,
         spawn: bool = False,
     ) -> None:
-        self._label, self._pending = label, b""
+        self._label, self._pending = label, bytearray()
         self._variables = {**os.environ, **variables}
         self._process: Process | None = None
         self._patience: float = START_SECONDS
@@ -94,23 +94,36 @@ class Worker:
             raise self._lost("has gone") from error
 
     def receive(self) -> Any:
-        assert self._process is not None
         while True:
-            line, newline, rest = self._pending.partition(b"\n")
-            if newline:
-                self._pending = rest
-                if line.startswith(b'{"'):  # not the banner of a wrapper script or a site hook
-                    return decode(line, self._without_secrets)
-                continue
-            try:
-                data = self._process.read(self._patience)
-            except TimeoutError as error:
-                raise self._lost(f"gave no answer in {self._patience:g} s") from error
-            except OSError as error:
-                raise self._lost("has gone") from error
-            if not data:
-                raise self._lost("has gone")
-            self._pending += data
+            searched = 0
+            while (end := self._pending.find(b"\n", searched)) < 0:
+                searched = len(self._pending)
+                self._read_more()
+            line = self._take(end + 1)
+            if line.startswith(b'{"'):  # not the banner of a wrapper script or a site hook
+                return decode(line, self._without_secrets)
+
+    def read_file(self, path: str, offset: int, size: int) -> bytes:
+        return self._take(self.ask(Read(path, offset, size))["size"])
+
+    def _take(self, size: int) -> bytes:
+        while len(self._pending) < size:
+            self._read_more()
+        data = bytes(self._pending[:size])
+        del self._pending[:size]
+        return data
+
+    def _read_more(self) -> None:
+        assert self._process is not None
+        try:
+            data = self._process.read(self._patience)
+        except TimeoutError as error:
+            raise self._lost(f"gave no answer in {self._patience:g} s") from error
+        except OSError as error:
+            raise self._lost("has gone") from error
+        if not data:
+            raise self._lost("has gone")
+        self._pending += data
 
     def _without_secrets(self, part: dict[str, Any]) -> dict[str, Any]:
         texts = [key for key in ("reason", "traceback", "text") if isinstance(part.get(key), str)]

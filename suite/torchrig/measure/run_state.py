@@ -20,7 +20,7 @@ class Inspection(Conditions, FirstCall):
 
 class Outcome(TypedDict):
     """One arm's part in one round of a case. `inspection` comes with its first round, as do
-    `outputs` and `new_warnings`, which are against its baseline, and `against_eager`.
+    `outputs` and `new_warnings`, which are against its baseline, and `against_eager` or why not.
 
     `readings` are what the device said after each block, by instance. `peaks` has a value of
     each sampled metric, unless taking them ended in a `sample_failure`.
@@ -40,6 +40,7 @@ class Outcome(TypedDict):
     outputs: NotRequired[OutputCheck]
     new_warnings: NotRequired[list[Warned]]
     against_eager: NotRequired[Agreement]
+    eager_unchecked: NotRequired[str]
 
 
 class Entry(TypedDict):
@@ -66,6 +67,7 @@ class ArmRecord:
     outputs: OutputCheck | None = None
     new_warnings: list[Warned] | None = None
     against_eager: Agreement | None = None
+    eager_unchecked: str | None = None
 
     @property
     def step_ns(self) -> float | None:
@@ -104,6 +106,7 @@ class RunState:
                 arm.outputs = outcome.get("outputs", arm.outputs)
                 arm.new_warnings = outcome.get("new_warnings", arm.new_warnings)
                 arm.against_eager = outcome.get("against_eager", arm.against_eager)
+                arm.eager_unchecked = outcome.get("eager_unchecked", arm.eager_unchecked)
                 arm.rounds += [outcome["round"]] if self.plan.settings.timed else []
                 arm.readings += outcome.get("readings", ())
                 arm.profiles += [outcome["profiles"]] if "profiles" in outcome else []

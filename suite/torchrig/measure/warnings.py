@@ -14,6 +14,8 @@ _BUSY_SHARE = 0.25  # of the cores
 
 
 def arm_warnings(label: str, arm: ArmRecord) -> Iterator[str]:
+    if arm.eager_unchecked and not arm.failure:
+        yield f"Its outputs in {label} were not compared with eager's: {arm.eager_unchecked}."
     if arm.inspection is None or arm.failure:
         return
     if failure := arm.sample_failure:

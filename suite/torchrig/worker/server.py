@@ -97,9 +97,7 @@ class Server:
         if isinstance(request, Read):
             with open(request.path, "rb") as source:
                 source.seek(request.offset)
-                return protocol.Data(
-                    status="ok", data=base64.b64encode(source.read(request.size)).decode()
-                )
+                return source.read(request.size)
         if isinstance(request, Close):
             self._end(request.slot)
         elif isinstance(request, Remove):

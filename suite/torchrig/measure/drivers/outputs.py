@@ -1,8 +1,6 @@
 """Record a case's first calls in each arm, and have the arms compared. Nothing here is timed."""
 
-from base64 import b64decode
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from itertools import count
 from typing import cast
 
@@ -13,16 +11,12 @@ from torchrig.measure.drivers.visit import RoundContext, waves
 from torchrig.measure.pool import ask_all
 from torchrig.measure.run_state import CaseRecord, Outcome
 from torchrig.metrics.new_warnings import new_warnings
-from torchrig.metrics.outputs.comparison import (
-    RecordingError,
-    Run,
-    Terms,
-    compare_outputs,
-    unchecked,
-)
+from torchrig.metrics.outputs.comparison import compare_outputs, unchecked
 from torchrig.metrics.outputs.elements import Array, Source
+from torchrig.metrics.outputs.places import Place
+from torchrig.metrics.outputs.sides import RecordingError, Run, Terms
 from torchrig.plan.planning import Arm
-from torchrig.protocol import Build, Failure, Leaf, Preload, Read, Record, Recording, Remove
+from torchrig.protocol import Build, Failure, Leaf, Preload, Record, Recording, Remove
 from torchrig.results.document import OutputCheck
 
 # Along any other axis the arms are meant to compute different things.
@@ -36,7 +30,7 @@ class _Side:
         self.label, self.build, self.environment = label, build, arm.environment
         self.worker = context.workers[arm.environment]
         self.folder = f"{build['scratch']}/outputs"
-        self.request = Record(context.settings.timeout, build, [], self.folder)
+        self.request = Record(context.settings.timeout, build)
         self.reply: Recording | Failure | None = None
         self._numbers = count()
 
@@ -46,14 +40,26 @@ class _Side:
         assert self.reply["status"] == "ok"
         return self.reply
 
-    def run(self, keep: Sequence[str], fill: int | None = None, jitter: float | None = None) -> Run:
+    def run(
+        self,
+        places: Collection[Place],
+        keep: bool = True,
+        fill: int | None = None,
+        jitter: float | None = None,
+    ) -> Run:
         folder = f"{self.folder}/{fingerprint(self.label, next(self._numbers))}"
-        build = self.build if jitter is None else _eager(self.build)
-        reply = self.worker.ask(
-            replace(
-                self.request, build=build, keep=list(keep), folder=folder, fill=fill, jitter=jitter
-            )
+        request = Record(
+            self.request.timeout,
+            self.build if jitter is None else _eager(self.build),
+            calls=max(place.call for place in places),
+            paths=sorted({place.path for place in places}),
+            folder=folder if keep else None,
+            fill=fill,
+            jitter=jitter,
         )
+        if self.first["loaded"]:
+            self.worker.ask(Preload(self.first["loaded"]))  # or each run would import them
+        reply = self.worker.ask(request)
         if reply["status"] != "ok":
             raise RecordingError(f"{self.label} did not run again: {reply['reason']}")
 
@@ -61,10 +67,10 @@ class _Side:
             dtype = np.dtype(leaf["stored"])
 
             def read(start: int, length: int) -> Array:
-                request = Read(
-                    f"{folder}/{leaf['hash']}", start * dtype.itemsize, length * dtype.itemsize
+                path, size = f"{folder}/{leaf['hash']}", dtype.itemsize
+                return np.frombuffer(
+                    self.worker.read_file(path, start * size, length * size), dtype
                 )
-                return np.frombuffer(b64decode(self.worker.ask(request)["data"]), dtype)
 
             return read
 
@@ -88,7 +94,8 @@ class OutputChecker:
                 wave, ask_all(self._context.workers, requests).values(), strict=True
             ):
                 starved = reply["status"] == "out_of_memory" and len(wave) > 1
-                self._receive(sides[arm.label], None if starved else reply)
+                side = sides[arm.label]
+                side.reply = side.worker.ask(side.request) if starved else reply
         return {label: _outcome(side) for label, side in sides.items()}
 
     def compare(self, arms: Sequence[Arm], outcomes: dict[str, Outcome]) -> None:
@@ -111,21 +118,23 @@ class OutputChecker:
                 outcome["new_warnings"] = new_warnings(*(side.first["warnings"] for side in sides))
         for arm in converted:
             eager = self._side(arm, eager=True)
-            if eager.reply is None:
-                self._receive(eager, None)
-            if agreement := self._compared(eager, self._side(arm), frozenset({"mode"}))["outputs"]:
-                outcomes[arm.label]["against_eager"] = agreement
+            eager.reply = eager.reply or eager.worker.ask(eager.request)
+            check = self._compared(eager, self._side(arm), frozenset({"mode"}))
+            if check["outputs"]:
+                outcomes[arm.label]["against_eager"] = check["outputs"]
+            else:
+                outcomes[arm.label]["eager_unchecked"] = str(check["reason"])
 
     def _compared(self, baseline: _Side, candidate: _Side, axes: frozenset[str]) -> OutputCheck:
         for side in (baseline, candidate):
             if (outcome := _outcome(side))["status"] != "ok":
                 return unchecked(f"it could not be recorded in {side.label}: {outcome['reason']}")
         if (baseline, candidate) not in self._checks:
-            case, same_target = (
-                self._record.case,
-                baseline.build["target"] == candidate.build["target"],
-            )
-            terms = Terms(case.output_rules, case.is_built_in, same_target, axes)
+            case, builds = self._record.case, (baseline.build, candidate.build)
+            same_target = builds[0]["target"] == builds[1]["target"]
+            compiles = "mode" in axes and any(each["axes"]["mode"] == "compile" for each in builds)
+            same_order = same_target and not compiles and not axes & {"autocast", "layout"}
+            terms = Terms(case.output_rules, case.is_built_in, same_target, same_order, axes)
             self._checks[baseline, candidate] = compare_outputs(baseline, candidate, terms)
             for side in (baseline, candidate):
                 side.worker.ask(Remove(side.folder))
@@ -142,12 +151,6 @@ class OutputChecker:
         return self._sides.setdefault(
             key, _Side(self._context, arm, build, "eager" if eager else arm.label)
         )
-
-    def _receive(self, side: _Side, reply: Recording | Failure | None) -> None:
-        """With no reply, it is asked for now, alone."""
-        side.reply = reply or side.worker.ask(side.request)
-        if side.reply["status"] == "ok" and side.reply["loaded"]:
-            side.worker.ask(Preload(side.reply["loaded"]))  # for the runs that may follow
 
     def _width(self, arms: Sequence[Arm]) -> int:
         """How many may run at once. A user's case may write to a file, and so runs alone."""

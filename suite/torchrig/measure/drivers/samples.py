@@ -42,6 +42,6 @@ def take_afresh(visit: Visit, arms: Sequence[Arm]) -> None:
 def _is_distorted(visit: Visit, arm: Arm) -> bool:
     """Whether the timed child has the fixed allocator, or what only a first round loads."""
     seen = visit.conditions[arm.label]
-    compiled = visit.record.case.with_values(arm.params).axes.get("mode") == "compile"
+    compiled = visit.record.case.with_values(arm.params).axes.get("mode") in ("compile", "export")
     first = "inspection" in visit.outcomes[arm.label]
     return bool(seen["allocator"] == "fixed" or seen["loaded"] or (first and compiled))

@@ -1,6 +1,6 @@
 """Judge every element of two arrays, a chunk at a time, by whatever evidence there is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from torchrig.metrics.outputs.tolerances import TOLERANCES, Tolerance
 Array = NDArray[Any]
 Source = Callable[[int, int], Array]  # from the first element and a count, in row-major order
 
-_CHUNK = 1 << 18  # elements
+_CHUNK = 1 << 16  # elements: few enough for the working arrays to stay in the cache
 _NEIGHBOURS = 256  # elements in a row that count as each other's neighbours
 # Of the neighbours' typical size: under this, no dtype's difference is worth a run in float64.
 _NEGLIGIBLE = 3e-7
@@ -51,8 +51,8 @@ class Evidence:
     baseline: Source
     candidate: Source
     references: tuple[Source, Source] | None = None
-    jittered: Sequence[Source] = ()
-    repeats: Sequence[tuple[Source, Source]] = ()
+    jittered: list[Source] = field(default_factory=list)
+    repeats: list[tuple[Source, Source]] = field(default_factory=list)
 
 
 @dataclass
@@ -208,7 +208,8 @@ def _widened(values: Array) -> Array:
 
 
 def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, 0)
+    finite = np.isfinite(values)
+    return values if finite.all() else np.where(finite, values, 0)
 
 
 def _distance(a: Array, b: Array) -> Array:
@@ -216,7 +217,9 @@ def _distance(a: Array, b: Array) -> Array:
     if a.dtype.kind == "c" or b.dtype.kind == "c":
         both: Array = np.hypot(_distance(a.real, b.real), _distance(a.imag, b.imag))
         return both
-    gap = np.abs(a - b)
+    gap: Array = np.abs(a - b)
+    if not np.isnan(gap).any():
+        return gap
     return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.where(np.isnan(gap), np.inf, gap))
 
 

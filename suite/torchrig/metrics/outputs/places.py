@@ -32,6 +32,22 @@ def size_of(leaf: Leaf) -> int:
     return math.prod(leaf.get("shape", [0]))
 
 
+def is_float(leaf: Leaf) -> bool:
+    return "quantum" in leaf or any(word in leaf.get("dtype", "") for word in ("float", "complex"))
+
+
+def is_output(path: str) -> bool:
+    """As opposed to state."""
+    return bool(re.match(r"output($|[.\[])", path))
+
+
+def unreadable(recordings: Sequence[Recording], place: Place) -> str | None:
+    for leaf in (leaf_at(recording, place) for recording in recordings):
+        if leaf and leaf["kind"] == "unreadable":
+            return f"{place.path} can't be read: {leaf['text']}"
+    return None
+
+
 def places(baseline: Recording, candidate: Recording) -> Iterator[Place]:
     """All outputs, and the state that both arms have and that a call changed."""
     sides = baseline, candidate
@@ -40,8 +56,8 @@ def places(baseline: Recording, candidate: Recording) -> Iterator[Place]:
             lacks = [side for side, c in zip(sides, calls, strict=True) if path not in c["outputs"]]
             if not any(side["partial"] for side in lacks):
                 yield Place(number, path)
-        unreadable = {k: v for k, v in baseline["before"].items() if v["kind"] == "unreadable"}
-        for path in calls[0]["changed"] | calls[1]["changed"] | unreadable:
+        hidden = {k: v for k, v in baseline["before"].items() if v["kind"] == "unreadable"}
+        for path in calls[0]["changed"] | calls[1]["changed"] | hidden:
             leaves = [leaf_at(side, Place(number, path)) for side in sides]
             kinds = {leaf["kind"] for leaf in leaves if leaf}
             # A counter that only one arm keeps, or a cache that only one fills, is its own affair.

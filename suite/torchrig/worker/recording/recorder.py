@@ -45,9 +45,10 @@ def record(request: protocol.Record) -> protocol.Recording:
     if request.jitter is not None:
         call, float64 = step.from_inputs or step.call, Float64(request.jitter)
         float64.widen(state().values())
-    before = _Snapshot(request).of(state())
+    # Chosen paths are described after each call, changed or not, so that no other values are kept.
+    before = _Snapshot(request).of(state()) if request.paths is None else {}
     calls: list[protocol.Call] = []
-    for number in range(1, protocol.RECORDED_CALLS + 1):
+    for number in range(1, request.calls + 1):
         conditions.seed(number)
         with _listening(heard, "step"), float64.running() if float64 else nullcontext():
             output = call()
@@ -83,17 +84,19 @@ class _Snapshot:
     """Leaves at one moment. A value is hashed once, however many paths lead to it."""
 
     def __init__(self, request: protocol.Record) -> None:
-        self._keep, self._folder = set(request.keep), Path(request.folder)
-        self._described: dict[tuple[int, bool], tuple[Any, protocol.Leaf]] = {}
+        self._paths = None if request.paths is None else set(request.paths)
+        self._folder = Path(request.folder) if request.folder else None
+        self._described: dict[int, tuple[Any, protocol.Leaf]] = {}
         self._owners: dict[int, str] = {}  # by address, the first path that has a storage
 
     def of(self, leaves: dict[str, Any]) -> dict[str, protocol.Leaf]:
-        return {path: self._leaf(path, value) for path, value in leaves.items()}
+        chosen = [path for path in leaves if self._paths is None or path in self._paths]
+        return {path: self._leaf(path, leaves[path]) for path in chosen}
 
     def _leaf(self, path: str, value: Any) -> protocol.Leaf:
-        key = id(value), path in self._keep
+        key = id(value)
         if key not in self._described:
-            self._described[key] = value, describe(value, self._folder if key[1] else None)
+            self._described[key] = value, describe(value, self._folder)
         leaf = self._described[key][1].copy()
         if "strides" in leaf:
             owner = self._owners.setdefault(value.untyped_storage().data_ptr(), path)
