@@ -32,7 +32,7 @@ def checked(verdict="identical", warnings=(), times=(100, 100), timed=False, pat
     return result
 
 
-def search(values, warnings=None, metric=None, times=None, first=None):
+def search(values, warnings=None, metric=None, times=None, from_check=False):
     """Values within 1 of each other are close, and None is unchecked. A letter is a warning."""
     warnings, times, margins = warnings or [""] * len(values), times or [9] * len(values), []
 
@@ -48,7 +48,9 @@ def search(values, warnings=None, metric=None, times=None, first=None):
         margins.append(margin)
         return [link(a, b, margin is not None) for a, b in pairwise(places)]
 
-    found = bisect(len(values), trial, metric, margins_for(metric, 0.05, first), lambda *_: None)
+    found = bisect(
+        len(values), trial, metric, margins_for(metric, 0.05, from_check), lambda *_: None
+    )
     data = answer.as_data("c", range(len(values)), found)
     assert data["timed"] == any(margins)
     return data | {"text": answer.text("c", list(map(str, range(len(values)))), found)}
@@ -59,7 +61,7 @@ def steps(found):
 
 
 def test_each_step_in_outputs_is_found_without_timing():
-    found = search([0, 0, 5, 5, 5, 9, 9])
+    found = search([0, 0, 5, 5, 5, 9, 9], metric="output")
     assert (found["metric"], found["timed"], steps(found)) == ("output", False, [(1, 2), (4, 5)])
 
 
@@ -85,17 +87,19 @@ def test_only_the_warnings_that_are_new_between_the_ends_are_followed():
 
 
 @pytest.mark.parametrize(
-    ("values", "times", "first", "wanted"),
+    ("values", "times", "from_check", "wanted"),
     [
-        ([0, 0, 0], [9, 90, 90], None, ("time", True, 1)),
-        ([0, 0, 0], [9, 90, 90], "check", ("output", False, None)),
-        ([0, 0, 5], [9, 90, 90], None, ("output", False, 2)),
-        ([0, 0, 5], [9, 90, 90], "time", ("time", True, 1)),
-        ([0, 5, 5], [9, 9, "failed"], None, ("failure", False, 2)),
+        ([0, 0, 0], [9, 90, 90], False, ("time", True, 1)),
+        ([0, 0, 0], [9, 90, 90], True, ("output", False, None)),
+        ([0, 0, 5], [9, 90, 90], True, ("output", False, 2)),
+        ([0, 0, 5], [9, 90, 90], False, ("time", True, 1)),
+        ([0, 5, 5], [9, 9, "failed"], True, ("failure", False, 2)),
     ],
 )
-def test_the_ends_are_timed_only_when_they_must_be(values, times, first, wanted):
-    found = search(values, times=times, first=first)
+def test_time_comes_before_outputs_unless_the_case_is_from_a_check(
+    values, times, from_check, wanted
+):
+    found = search(values, times=times, from_check=from_check)
     assert (found["metric"], found["timed"], found["first_bad"]) == wanted
 
 

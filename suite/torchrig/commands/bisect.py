@@ -62,7 +62,7 @@ def bisect(options: BisectOptions) -> None:
         options = replace(options, runtime=choose_runtime(specs, options.context()).name)
     context = replace(options.context(), frugal=True)
     disk_budget = DiskBudget(specs, context, options.disk, out / _BUILT)
-    suites, first = _one_case(options, ends, lambda: disk_budget.stock(ends))
+    suites, from_check = _one_case(options, ends, lambda: disk_budget.stock(ends))
     case = suites[0].cases[0]
     if options.dry_run:
         _print_range(case.id, labels, options.format_)
@@ -77,7 +77,7 @@ def bisect(options: BisectOptions) -> None:
         save_state(out, question, seed)
     run = partial(execute, options)
     trials = Trials(suites, specs, options.settings(seed), out, disk_budget, run, say)
-    margins = bisection.margins_for(options.metric, options.margin, first)
+    margins = bisection.margins_for(options.metric, options.margin, from_check)
     try:
         outcome = bisection.bisect(
             *(len(specs), trials, options.metric, margins),
@@ -91,9 +91,9 @@ def bisect(options: BisectOptions) -> None:
 
 def _one_case(
     options: BisectOptions, ends: list[EnvironmentSpec], build_ends: Callable[[], None]
-) -> tuple[tuple[Suite, ...], str | None]:
-    """With it, what a result that it comes from asks for first."""
-    first = None
+) -> tuple[tuple[Suite, ...], bool]:
+    """With it, whether it comes from a result of `check`."""
+    from_check = False
     subject, selection = options.subject, options.selection
     name = subject or ""
     is_file = name.lower().endswith(_FILE_ENDINGS) or name in SUITES or os.path.exists(name)
@@ -102,7 +102,7 @@ def _one_case(
     elif options.setup or not (subject or selection.keywords or selection.ids):
         raise InputError("bisect needs a case: a statement, a file, or -k for a built-in one.")
     elif name.lower().endswith((".json", ".json.gz")):
-        suite, first = _recorded(Path(name), options)
+        suite, from_check = _recorded(Path(name), options)
         suites = [suite]
         selection = replace(selection, keywords=None, ids=())
     else:
@@ -111,10 +111,10 @@ def _one_case(
         suites = suites_from([subject] if subject else [OPERATORS, MODELS], options, ends)
     case = select_one(suites, selection)
     home = next(s for s in suites if any(each.workload is case.workload for each in s.cases))
-    return (replace(home, cases=(case,)),), first
+    return (replace(home, cases=(case,)),), from_check
 
 
-def _recorded(path: Path, options: BisectOptions) -> tuple[Suite, str | None]:
+def _recorded(path: Path, options: BisectOptions) -> tuple[Suite, bool]:
     result = read_result(path)
     record = replanning.chosen_case(result, options.selection.keywords, options.selection.ids)
     arm = replanning.arms_of(result)[-1]
@@ -122,10 +122,8 @@ def _recorded(path: Path, options: BisectOptions) -> tuple[Suite, str | None]:
     suite = plan.suites[0]
     if not suite.cases[0].is_built_in:
         confirm(preview.running(suite.cases), options.yes or options.dry_run)
-    verdicts = {each["verdict"] for each in result["comparisons"] if each["case"] == record["id"]}
-    first = TIME if verdicts & {"slower", "faster", "larger", "smaller"} else None
     suite = replace(suite, cases=(suite.cases[0].with_values(arm.params),))
-    return suite, first if plan.settings.timed else "check"
+    return suite, not plan.settings.timed
 
 
 def _print_range(case: str, labels: list[str], format_: str) -> None:

@@ -110,11 +110,11 @@ def bisect(
     return outcome
 
 
-def margins_for(metric: str | None, margin: float, first: str | None) -> list[float | None]:
-    """A check comes before any timing. `first` is what a result asks for: "check" or "time"."""
-    if metric in _CHECKS or (first == "check" and metric in (None, *UNTIMED)):
+def margins_for(metric: str | None, margin: float, from_check: bool) -> list[float | None]:
+    """None stands for a check. A case `from_check` is timed only if the metric needs that."""
+    if metric in _CHECKS or (from_check and metric in (None, *UNTIMED)):
         return [None]
-    return [margin] if metric in (TIME, "memory") or first == TIME else [None, margin]
+    return [None, margin] if metric == "failure" else [margin]
 
 
 class _CheckSearch:
