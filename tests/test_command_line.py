@@ -88,6 +88,13 @@ def test_a_host_that_fails_has_an_exit_code_of_its_own(here, module, action, mes
     assert ("Traceback" in done.err) == traceback
 
 
+@pytest.mark.parametrize("megabytes", [100, 200])
+def test_an_address_space_too_small_for_numpy_is_a_lack_of_memory(megabytes):
+    limited = ("prlimit", f"--as={megabytes << 20}")
+    done = torchrig("report", ROOT / "tests/results/versions/1.json", inside=limited, code=4)
+    assert "ran out of memory" in done.err
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("module", ["click", "torchrig.cli.results", "torchrig.commands.listing"])
 @pytest.mark.parametrize("command", [COMMAND, [Path(sys.executable).with_name("torchrig")]])

@@ -1,6 +1,7 @@
 """The commands as one group. Each imports what it needs when called, so that help is quick."""
 
 import os
+import resource
 import signal
 import sys
 from collections.abc import Iterator
@@ -28,12 +29,18 @@ def _before_click() -> Iterator[None]:
         raise RuntimeError("Some data ended early.") from error
 
 
+# With less, the OpenBLAS in NumPy hangs as it loads, or exits with 1, which is a gate's code.
+_LEAST_ADDRESS_SPACE = 256 << 20
+
+
 class _Group(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _before_click():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
+        if 0 <= resource.getrlimit(resource.RLIMIT_AS)[0] < _LEAST_ADDRESS_SPACE:
+            raise MemoryError
         try:
             with _before_click():
                 return super().invoke(ctx)
