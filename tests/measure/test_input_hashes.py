@@ -1,5 +1,6 @@
 """A run goes on only with the files that it began with."""
 
+import json
 import os
 import subprocess
 import sys
@@ -58,7 +59,12 @@ def test_a_new_date_and_what_runs_write_are_no_change(data, here, out):
     for path in written:
         path.parent.mkdir(exist_ok=True)
         path.touch()
+    header = {"journal": 1, "run": "", "started": "", "seed": 0, "plan": "", "environments": ""}
+    (data / "other/journal.jsonl").write_text(json.dumps(header))
     keep(data, here / out, True)
+    (data / "other/journal.jsonl").write_text("a user's own")
+    with pytest.raises(InputError, match=r"other/a\.csv in --files is new"):
+        keep(data, here / out, True)
 
 
 def test_the_commands_own_log_is_no_change(data, here):

@@ -15,6 +15,7 @@ from torchrig.environments.folders import READ_UP_TO, folder_hash, visible_files
 from torchrig.environments.wheels import sha256
 from torchrig.errors import InputError
 from torchrig.measure.input_files import common_files
+from torchrig.measure.journal import read_header
 from torchrig.plan.cases import Case
 from torchrig.plan.suites import Suite
 from torchrig.results.files import INPUTS, JOURNAL, REPORT, RESULT, read_result, write_whole
@@ -57,7 +58,7 @@ def _folder_hashes(folder: Path, cache: Path, out: Path) -> Hashes:
     """Without what torchrig itself writes there, as it does under `--files .`."""
     folder = folder.resolve()
     paths = list(visible_files(folder).values())
-    runs = {out.resolve(), *(path.parent for path in paths if path.name in (JOURNAL, INPUTS))}
+    runs = {out.resolve(), *(path.parent for path in paths if _marks_a_run(path))}
     ours = {each for each in (*runs, cache.resolve()) if folder in each.parents}
     if folder in runs:
         ours |= {folder / name for name in _WRITTEN}
@@ -68,6 +69,13 @@ def _folder_hashes(folder: Path, cache: Path, out: Path) -> Hashes:
     }
     logs = dict.fromkeys(name for name, path in files.items() if _is_own_output(path))
     return _hashes({name: path for name, path in files.items() if name not in logs}) | logs
+
+
+def _marks_a_run(path: Path) -> bool:
+    """A user's data may have a journal.jsonl of its own."""
+    with suppress(InputError):
+        return path.name == INPUTS or (path.name == JOURNAL and bool(read_header(path)))
+    return False
 
 
 def _is_own_output(path: Path) -> bool:
