@@ -157,6 +157,7 @@ class _LeafDetail(TypedDict, total=False):
     stored: str  # the dtype in its file, which NumPy has
     quantum: float  # the step between two values of a quantized tensor
     strides: list[int]
+    requires_grad: bool
     shares: str  # the first path that has the same memory
 
 

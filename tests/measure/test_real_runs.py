@@ -102,6 +102,8 @@ def test_outputs_are_compared(findings):
     )
     assert outputs["wrong"]["max_rel_error"] == pytest.approx(0.0099, abs=1e-4)
     assert "x already differs after the setup" in outputs["other_inputs"]["reason"]
+    unchecked = [e["case"] for e in compared(findings, "outputs") if e["verdict"] == "unchecked"]
+    assert unchecked == ["unreadable", "own_threads"]
 
 
 @pytest.mark.parametrize(
@@ -109,8 +111,6 @@ def test_outputs_are_compared(findings):
     [
         ("nan wrong_infinity", "NaN"),
         ("drifts rebinds", "changes its inputs"),
-        ("other_inputs", "inputs differ"),
-        ("unreadable own_threads", "no output was compared"),
         ("own_threads", "2 threads, not the 1"),
     ],
 )
@@ -137,7 +137,11 @@ def test_arms_share_cores_and_only_one_runs_and_each_round_is_a_new_interpreter(
 import os, pathlib
 folder = pathlib.Path({str(folder)!r})
 (folder / f"pid-{{os.getpid()}}").write_text(f"{{os.getppid()}} {{hash('a')}}")
+calls = []
 def look():
+    calls.append(0)
+    if len(calls) <= 3:  # all that a process makes whose outputs are recorded
+        return
     states = []
     for path in folder.glob("pid-*"):
         stat = pathlib.Path(f"/proc/{{path.name[4:]}}/stat")
@@ -162,7 +166,8 @@ def look():
         folder / "turns",
     )
     parents, hashes = zip(*(path.read_text().split() for path in folder.glob("pid-*")), strict=True)
-    assert len(set(parents)) == len(set(hashes)) == 4
+    # Only the first round, which compares outputs, has one hash seed for both.
+    assert (len(set(parents)), len(set(hashes))) == (4, 3)
     (seen,) = {path.read_text() for path in folder.glob("saw-*")}
     assert seen.startswith("set() {")
     assert "," not in seen

@@ -51,7 +51,10 @@ def test_quick_runs_and_agrees_with_the_cpu(python, ipu, here):
     assert lacking == {name for name in found if any(word in name for word in words)}
     assert "bare statements" in found["statement"]["reason"]
     assert all(found[name]["outputs"]["agree"] for name in found.keys() - lacking)
-    assert len(events("compile")) == len(events("destroy")) == len(found) - len(lacking)
+    # Once to be timed, and once to record its outputs: twice more where those round otherwise.
+    again = [each for each in compared(result, "outputs") if each["verdict"] == "close"]
+    assert len(events("compile")) == len(events("destroy"))
+    assert 0 <= len(events("compile")) - 2 * (len(found) - len(lacking)) <= 2 * len(again)
     assert not any(each["ipu_model"] for each in events("compile"))
     measurement = by_id(result)["resnet18[batch=1]"]["measurements"][1]
     assert (measurement["turns"], measurement["rounds"][0]["steps"]) == ("round", 2)
@@ -67,7 +70,9 @@ def test_two_arms_share_one_device_and_train_in_a_pipeline(ipu, here):
     piped, misnamed = compared(result)
     assert piped["outputs"]["agree"]
     assert "no layer 'absent'" in misnamed["reason"]
-    (compiled,) = (each for each in events("compile") if each["blocks"])
+    compiled, *recorded = (each for each in events("compile") if each["blocks"])
+    assert recorded
+    assert all(each == compiled for each in recorded)
     assert (compiled["blocks"], compiled["gradient_accumulation"]) == ({"inner.2": 1}, 3)
     assert (compiled["partials"], compiled["train"]) == ("torch.float16", True)
     assert compiled["inputs"][0][0] == [64 * 2 * 3, 784]

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from torchrig.protocol import Warned
 
-# What differs between two builds that warn of the same thing: places in files, and numbers.
-_INCIDENTAL = re.compile(r"\(Triggered internally at .*|\S*/\S*|0x[0-9a-f]+|[\d\W]+", re.DOTALL)
+# What differs between two builds that warn of the same thing: places in files, addresses, and
+# numbers that are no part of a word such as float16.
+_INCIDENTAL = re.compile(r"\(Triggered internally at .*|\S*/\S*|0x[0-9a-f]+|\b\d+|\W", re.DOTALL)
 
 
 def new_warnings(baseline: Sequence[Warned], candidate: Sequence[Warned]) -> list[Warned]:

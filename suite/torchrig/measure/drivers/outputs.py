@@ -142,10 +142,6 @@ class OutputChecker:
 
     def _side(self, arm: Arm, eager: bool = False) -> _Side:
         build = self._context.build_of(self._record, arm)
-        options = build["options"]
-        if "replicas" in options:
-            options["replicas"] //= options["instances"]
-        options["instances"] = 1  # they all compute the same
         build = _eager(build) if eager else build
         key = fingerprint(arm.environment, build["params"], build["axes"])
         return self._sides.setdefault(

@@ -15,13 +15,15 @@ Source = Callable[[int, int], Array]  # from the first element and a count, in r
 
 _CHUNK = 1 << 16  # elements: few enough for the working arrays to stay in the cache
 _NEIGHBOURS = 256  # elements in a row that count as each other's neighbours
-# Of the neighbours' typical size: under this, no dtype's difference is worth a run in float64.
-_NEGLIGIBLE = 3e-7
+# Of the neighbours' typical size: even float64's rounding leaves this much where terms cancel.
+_NEGLIGIBLE = 1e-12
+_MOSTLY_STEADY = 0.1  # of the neighbours; where fewer vary, they excuse no element that does not
 # How many times the other arm's error, or the spread between runs, a difference may be. The
 # largest of a million normal errors is five times their deviation, which leaves a factor of two.
 _ERRORS = 10
 _JITTERS = 4  # how many times the effect of the jitter, which is itself past real rounding
 _EXACT_JITTERS = 0.01  # the same in float64, where only constants are still rounded
+_UNLUCKY = 1e4  # an element that moves so much less than its neighbours is of another scale
 # A reference that is this far from both arms computed something else, such as other draws.
 _STRAYED = 0.3
 
@@ -69,6 +71,8 @@ class Tally:
     certain: int = 0
     worst: tuple[int, Any, Any] | None = None
     nearer: list[int] = field(default_factory=lambda: [0, 0])
+    rises: int = 0
+    falls: int = 0
     largest_error: float = 0
     largest_value: float = 0
     products: list[float] = field(default_factory=lambda: [0, 0, 0])  # a·b, a·a and b·b
@@ -98,6 +102,8 @@ class _Chunk:
         if np.array_equal(*self._raw):
             return
         found.largest_error = max(found.largest_error, float(_finite(self._gap).max()))
+        found.rises += int((b.real > a.real).sum())
+        found.falls += int((b.real < a.real).sum())
         suspect, unexplained, certain = self._verdicts()
         found.suspect += int(suspect.sum())
         found.unexplained += int(unexplained.sum())
@@ -129,7 +135,7 @@ class _Chunk:
         gap = gap - standard.atol - standard.own.tiny
         suspect = gap > standard.own.tight * self._size
         if suspect.any():
-            suspect &= gap > min(standard.own.tight, _NEGLIGIBLE) * self._typical
+            suspect &= gap > _NEGLIGIBLE * self._typical
         if not suspect.any():
             return suspect, suspect, suspect
         scale = np.maximum(self._size, self._typical)
@@ -172,13 +178,19 @@ class _Chunk:
         return np.where(error < _STRAYED * self._typical, _ERRORS * error, 0)
 
     @cached_property
-    def _sensitivity(self) -> Array | float:
+    def _moves(self) -> Array:
+        """How far the jitter moved each element."""
         if not (self._evidence.jittered and self._evidence.references):
-            return 0
+            return np.zeros(self._count)
         moves = [
             _distance(self._read(each), self._references[0]) for each in self._evidence.jittered
         ]
-        return _at_least_around(np.max([_finite(move) for move in moves], axis=0))
+        largest: Array = np.max([_finite(move) for move in moves], axis=0)
+        return largest
+
+    @cached_property
+    def _sensitivity(self) -> Array | float:
+        return _at_least_around(self._moves) if self._evidence.jittered else 0
 
     @property
     def _is_other_work(self) -> Array | bool:
@@ -187,8 +199,9 @@ class _Chunk:
             return False
         in_float64 = self._standard.computed == TOLERANCES["float64"]
         allowed = np.maximum(
-            np.maximum(exact.tight * self._size, min(exact.tight, _NEGLIGIBLE) * self._typical),
-            (_JITTERS if in_float64 else _EXACT_JITTERS) * self._sensitivity,
+            np.maximum(exact.tight * self._size, _NEGLIGIBLE * self._typical),
+            (_JITTERS if in_float64 else _EXACT_JITTERS)
+            * np.minimum(self._sensitivity, _UNLUCKY * self._moves),
         )
         return _finite(_distance(*self._references)) > allowed + self._standard.atol
 
@@ -197,7 +210,10 @@ class _Chunk:
         if not self._evidence.repeats:
             return True
         gaps = [_distance(*map(self._read, pair)) for pair in self._evidence.repeats]
-        return self._gap > _ERRORS * _at_least_around(np.max(gaps, axis=0))
+        spread = np.max(gaps, axis=0)
+        steady = (spread == 0) & (_around((spread > 0).astype(float)) ** 2 < _MOSTLY_STEADY)
+        past: Array = steady | (self._gap > _ERRORS * _at_least_around(spread))
+        return past
 
     def _read(self, source: Source) -> Array:
         return _widened(source(self._start, self._count))

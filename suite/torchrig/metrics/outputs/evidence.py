@@ -6,7 +6,7 @@ to see by how much.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from torchrig.metrics.outputs.places import (
     Place,
     hash_at,
     is_float,
+    is_output,
     leaf_at,
     size_of,
     unequal_inputs,
@@ -31,6 +32,9 @@ MOST_BYTES = 3 << 30
 MOST_ELEMENTS_IN_FLOAT64 = 1 << 27  # of those still in doubt, which are then kept several times
 # For each run and arm, the byte that its new memory is filled with. All spell ordinary floats.
 _FILLS = (0x40, 0x41), (0x42, 0x43), (0x44, 0x45)
+_ONE_WAY = 0.25  # of a quantized tensor's elements; rounding never moves so many in one direction
+# A weight's update can be a millionth of the weight, and so has to show past two roundings.
+_WEIGHTS = TOLERANCES["float32"]._replace(tight=2.4e-7)
 
 
 @dataclass
@@ -54,6 +58,7 @@ class EvidenceGatherer:
         self._sides, self._terms = sides, terms
         self._firsts = sides[0].first, sides[1].first
         self._dtypes = {*self._firsts[0]["dtypes"], *self._firsts[1]["dtypes"]}
+        self._undeclared = False  # whether only one arm computes in a coarser dtype
         self._same_inputs = not unequal_inputs(*self._firsts)
 
     def gather(self, unequal: Sequence[Place]) -> None:
@@ -63,7 +68,8 @@ class EvidenceGatherer:
 
     def variation(self, place: Place, varies: Sequence[int]) -> str:
         where = " and ".join(self._sides[index].label for index in varies)
-        return f"{place.path} differs from itself from run to run in {where}"
+        part = place.path if is_output(place.path) else f"the variable {place.path}"
+        return f"{part} differs from itself from run to run in {where}; `ignore` leaves it out"
 
     def _bring_values(self, unequal: Sequence[Place]) -> None:
         arrays = {place: found for place in unequal if (found := self._arrays(self._firsts, place))}
@@ -102,14 +108,18 @@ class EvidenceGatherer:
         try:
             runs = [side.run([pair.place for pair in pairs], jitter=0) for side in self._sides]
             # What only one arm computes in was not declared, and may be the very fault.
-            self._dtypes |= set(runs[0].recording["dtypes"]) & set(runs[1].recording["dtypes"])
+            seen = [{*self._dtypes, *run.recording["dtypes"]} for run in runs]
+            self._dtypes = seen[0] & seen[1]
+            self._undeclared = len({precision_of({"float32", *each}) for each in seen}) > 1
             for pair in pairs:
                 before, after = (_in_float64(run, pair) for run in runs)
                 if before and after:
                     pair.evidence.references = before, after
+            self._drop_varying_references([pair for pair in pairs if pair.varies])
+            for pair in pairs:
                 self._judge(pair)
             pairs = [pair for pair in pairs if pair.found.unexplained and pair.evidence.references]
-            if not pairs or "rtol" in self._terms.rules:
+            if not pairs or self._undeclared or "rtol" in self._terms.rules:
                 return
             jitter = max(self._standard(pair).computed.jitter for pair in pairs)
             for sign in (1, -1):
@@ -122,6 +132,22 @@ class EvidenceGatherer:
                     return
         except RecordingError:
             return  # not every step can run in float64, and the verdict then rests on less
+
+    def _drop_varying_references(self, pairs: Sequence[Pair]) -> None:
+        """Sums in a varying order hold still in float64. What does not is no reference."""
+        references = [(pair, pair.evidence.references) for pair in pairs]
+        for pair in pairs:
+            pair.evidence.references = None
+        steady = Standard(TOLERANCES["float32"], TOLERANCES["float32"], None)
+        runs = [side.run([pair.place for pair in pairs], jitter=0) for side in self._sides if pairs]
+        for pair, sources in references:
+            again = [source for run in runs if (source := _in_float64(run, pair))]
+            if sources and len(again) == len(sources):
+                both = (Evidence(*each) for each in zip(sources, again, strict=True))
+                moved = any(
+                    tally(size_of(pair.leaves[0]), each, steady).unexplained for each in both
+                )
+                pair.evidence.references = None if moved else sources
 
     def _measure_spread(self) -> None:
         pairs = [pair for pair in self.pairs if pair.varies and pair.found.certain]
@@ -138,7 +164,11 @@ class EvidenceGatherer:
             self._judge(pair)
 
     def _judge(self, pair: Pair) -> None:
-        pair.found = tally(size_of(pair.leaves[0]), pair.evidence, self._standard(pair))
+        size, standard = size_of(pair.leaves[0]), self._standard(pair)
+        found = pair.found = tally(size, pair.evidence, standard)
+        one_way = abs(found.rises - found.falls) > max(2, _ONE_WAY * size)
+        if one_way and "quantum" in pair.leaves[0] and standard.rtol is None:
+            pair.found = tally(size, pair.evidence, replace(standard, atol=0, rtol=0))
 
     def _standard(self, pair: Pair) -> Standard:
         rules, leaves = self._terms.rules, pair.leaves
@@ -150,10 +180,14 @@ class EvidenceGatherer:
         exact = "float32" if own == "float64" != computed else own
         # One step of a quantized tensor, where the value before rounding was near the middle.
         quantum = 1.01 * max(leaf.get("quantum", 0) for leaf in leaves)
+        is_weight = (
+            own == "float32" and "requires_grad" in leaves[0] and not is_output(pair.place.path)
+        )
+        allowed = TOLERANCES[computed]
         return Standard(
-            TOLERANCES[own],
-            TOLERANCES[computed],
-            TOLERANCES[exact] if self._same_inputs else None,
+            _WEIGHTS if is_weight else TOLERANCES[own],
+            allowed._replace(loose=allowed.tight) if self._undeclared else allowed,
+            (_WEIGHTS if is_weight else TOLERANCES[exact]) if self._same_inputs else None,
             rules.get("atol", quantum),
             rules.get("rtol"),
         )

@@ -62,7 +62,7 @@ def places(baseline: Recording, candidate: Recording) -> Iterator[Place]:
             kinds = {leaf["kind"] for leaf in leaves if leaf}
             # A counter that only one arm keeps, or a cache that only one fills, is its own affair.
             both = path in calls[0]["changed"] and path in calls[1]["changed"]
-            is_data = kinds <= {"tensor", "unreadable"} or path.endswith(".grad")
+            is_data = kinds <= {"tensor", "unreadable"} or path.endswith((".grad", ".training"))
             if all(leaves) and (both or is_data):
                 yield Place(number, path)
 
@@ -86,7 +86,7 @@ def unequal_inputs(baseline: Recording, candidate: Recording) -> list[str]:
 def layout_changes(
     baseline: Recording, candidate: Recording, paths: Sequence[str], strides: bool
 ) -> list[str]:
-    """Outputs whose values may be the same, but on which `view` or a write would act otherwise."""
+    """Outputs that may be equal, but which `view`, a write or `backward` treats otherwise."""
     old, new = (side["calls"][0]["outputs"] for side in (baseline, candidate))
     known = (baseline["before"].keys() | old.keys()) & (candidate["before"].keys() | new.keys())
     notes = []
@@ -98,6 +98,10 @@ def layout_changes(
             notes.append(
                 f"The strides of {path} were {_strides(before)} and are {_strides(after)}."
             )
+        if before.get("requires_grad") != after.get("requires_grad"):
+            notes.append(
+                f"{path} {'now' if 'requires_grad' in after else 'no longer'} requires a gradient."
+            )
         was, now = (
             each["shares"] if each.get("shares") in known else None for each in (before, after)
         )
@@ -106,7 +110,7 @@ def layout_changes(
         elif now and "shares" not in before:
             notes.append(f"{path} now aliases {now}: they share memory.")
     more = len(notes) - _LAYOUT_NOTES
-    return notes[:_LAYOUT_NOTES] + [f"Strides or aliasing changed in {more:,} more."] * (more > 0)
+    return notes[:_LAYOUT_NOTES] + [f"There are {more:,} more such changes."] * (more > 0)
 
 
 def _strides(leaf: Leaf) -> str:

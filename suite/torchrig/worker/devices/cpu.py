@@ -46,6 +46,11 @@ class Cpu:
             *("--master_addr=127.0.0.1", f"--master_port={port}"),
         ]
 
+    @staticmethod
+    def for_recording(options: dict[str, Any]) -> dict[str, Any]:
+        """The options under which outputs are recorded. All instances compute the same."""
+        return {**options, "instances": 1}
+
     def _rank(self) -> int:
         return int(os.environ.get("LOCAL_RANK", "0"))
 

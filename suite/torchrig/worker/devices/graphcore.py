@@ -43,6 +43,12 @@ class Graphcore(Cpu):
             sys.executable,
         ]
 
+    @staticmethod
+    def for_recording(options: dict[str, Any]) -> dict[str, Any]:
+        """A profile must stay that of the timed steps."""
+        replicas = options["replicas"] // options["instances"]
+        return {**options, "instances": 1, "replicas": replicas, "profile": None}
+
     def _rank(self) -> int:
         import popdist
 

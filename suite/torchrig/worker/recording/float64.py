@@ -122,5 +122,6 @@ class Float64(TorchDispatchMode):
     def _jittered(self, tensor: Any) -> Any:
         if tensor.dtype not in _WIDER.values() or tensor.layout != torch.strided:
             return tensor
-        noise = torch.empty(tensor.shape).uniform_(-1, 1, generator=self._generator)
+        noise = torch.empty(tensor.shape).uniform_(-0.5, 0.5, generator=self._generator)
+        noise += noise.sign() / 2  # never near 0: one value, such as a row's sum, may move many
         return torch.addcmul(tensor, tensor, noise.to(tensor.device), value=self._jitter)

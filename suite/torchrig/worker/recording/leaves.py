@@ -83,6 +83,8 @@ def _tensor(tensor: Any, folder: Path | None) -> Leaf:
     if folder:
         plain = plain.to(stored) if _is_inexact(plain) else plain  # bits keep their bytes
         _write(_memory(plain), folder / leaf["hash"])
+    if tensor.requires_grad:
+        leaf["requires_grad"] = True
     if quantum:
         leaf["quantum"] = quantum
     if not tensor.is_mkldnn and tensor.numel():

@@ -16,17 +16,19 @@ import torch
 from torchrig import protocol
 from torchrig.worker import conditions
 from torchrig.worker.building import PRELOADABLE, Builder
+from torchrig.worker.devices import DEVICES
 from torchrig.worker.recording.float64 import Float64
 from torchrig.worker.recording.leaves import describe
-from torchrig.worker.recording.structure import output_leaves, reachable, state_leaves
+from torchrig.worker.recording.structure import output_leaves, state_leaves
 from torchrig.workloads.inputs import random_state
 
 _MOST_WARNINGS, _WARNING_KEPT = 100, 2000  # different ones, and characters of each
-_NUMBERS = re.compile(r"\d+")
+_NUMBERS = re.compile(r"0x[0-9a-f]+|\b\d+")  # but not those in a word, such as float16
 
 
 def record(request: protocol.Record) -> protocol.Recording:
-    builder = Builder(request.build)
+    options = DEVICES[request.build["target"]].for_recording(request.build["options"])
+    builder = Builder({**request.build, "options": options})
     device = builder.device
     if request.fill is not None:
         conditions.fill_new_memory(request.fill)
@@ -39,7 +41,7 @@ def record(request: protocol.Record) -> protocol.Recording:
     setup_draws = _draws(device.handle, 0)
 
     def state() -> dict[str, Any]:
-        return state_leaves(reachable({"step": step.call} if step.state is None else step.state))
+        return state_leaves({"step": step.call} if step.state is None else step.state)
 
     call, float64 = step.call, None
     if request.jitter is not None:

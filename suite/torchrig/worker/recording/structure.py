@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import array
-import dis
 import enum
 import io
+import queue
 import sys
-import sysconfig
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, KeysView, Mapping, ValuesView
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import torch
+
+from torchrig.worker.recording.variables import CODE, is_library, named_by
 
 MOST_PARTS = 200_000  # of one output or one variable, where a long list of numbers is one part
 _DEEPEST = 100
@@ -24,8 +24,18 @@ _SHORT = 16  # items; a longer list of numbers is packed into one array
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, bytearray, memoryview, array.array)
 # Their text says all that they hold.
 _SPELT_MODULES = ("datetime", "decimal", "fractions", "pathlib", "uuid")
-_SPELT = (range, slice, enum.Enum, torch.dtype, torch.device, torch.layout, torch.memory_format)
-_LIBRARIES = ("torch", "torchvision", "numpy", "torchrig")
+_SPELT = (
+    range,
+    slice,
+    enum.Enum,
+    torch.dtype,
+    torch.device,
+    torch.layout,
+    torch.memory_format,
+    torch.finfo,
+    torch.iinfo,
+)
+_NO_DATA_MODULES = ("logging", "threading", "_thread")
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module()))
 
 
@@ -51,86 +61,33 @@ def output_leaves(output: Any) -> dict[str, Any]:
 
 
 def state_leaves(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """The data that those variables hold. The insides of libraries' objects are left out."""
+    """The data in those variables, and in those that any code among it can name."""
     leaves: dict[str, Any] = {}
-    for name, value in variables.items():
-        leaves.update(_Walk(is_state=True).leaves("output_" if name == "output" else name, value))
-    return leaves
-
-
-def reachable(variables: Mapping[str, Any]) -> dict[str, Any]:
-    """Those variables, and the ones that the functions among them can name."""
-    found: dict[str, Any] = {}
-    waiting, seen = deque(variables.items()), set()
+    waiting, names = deque(variables.items()), {"output"}
+    seen: dict[tuple[str, int], Any] = {}  # the values are held, so that no id is used again
     while waiting:
         name, value = waiting.popleft()
-        if name.startswith("__") or (name, id(value)) in seen:
+        key = "" if isinstance(value, CODE) else name, id(value)
+        if name.startswith("__") or key in seen:
             continue
-        seen.add((name, id(value)))
-        if not isinstance(value, (FunctionType, MethodType, partial, ModuleType, type)):
-            # Two functions may each have a variable of that name.
-            while name in found:
-                name += "'"
-            found[name] = value
-        waiting.extend(_named_by(value))
-    return found
-
-
-def _named_by(value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, partial):
-        yield from (("function", value.func), *value.keywords.items())
-        yield from ((f"argument{place}", each) for place, each in enumerate(value.args))
-    elif isinstance(value, MethodType):
-        yield from (("self", value.__self__), ("function", value.__func__))
-    elif isinstance(value, FunctionType):
-        if wrapped := vars(value).get("__wrapped__"):
-            yield "function", wrapped
-        if not _is_library(value.__globals__.get("__name__", "")):
-            yield from _variables_of(value)
-    elif not isinstance(value, type) and not _is_library(type(value).__module__):
-        for name in ("__call__", "forward"):
-            yield name.strip("_"), getattr(type(value), name, type)
-
-
-def _variables_of(function: FunctionType) -> Iterator[tuple[str, Any]]:
-    code, scope = function.__code__, function.__globals__
-    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-        with suppress(ValueError):  # it is not bound yet
-            yield name, cell.cell_contents
-    defaults = function.__defaults__ or ()
-    yield from zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults)
-    yield from (function.__kwdefaults__ or {}).items()
-    global_names, names = _names_in(code)
-    for name in filter(scope.__contains__, global_names):
-        yield name, scope[name]
-        if isinstance(scope[name], ModuleType) and not _is_library(scope[name].__name__):
-            yield from ((key, each) for key, each in vars(scope[name]).items() if key in names)
-
-
-@lru_cache(maxsize=None)
-def _names_in(code: CodeType) -> tuple[list[str], set[str]]:
-    """The globals that it and the functions in it use, and those together with all attributes."""
-    used = [each.argval for each in dis.get_instructions(code) if "GLOBAL" in each.opname]
-    names = set(code.co_names)
-    for inner in (each for each in code.co_consts if isinstance(each, CodeType)):
-        used += _names_in(inner)[0]
-        names |= _names_in(inner)[1]
-    return used, names
-
-
-@lru_cache(maxsize=None)
-def _is_library(module: str) -> bool:
-    top = str(module).partition(".")[0]
-    if top in _LIBRARIES or top in sys.builtin_module_names:
-        return True
-    file = getattr(sys.modules.get(top), "__file__", None) or ""
-    return file.startswith(sysconfig.get_path("stdlib")) and "-packages" not in file
+        seen[key] = value
+        if isinstance(value, CODE):
+            waiting.extend(named_by(value))
+            continue
+        while name in names:  # two functions may each have a variable of that name
+            name += "'"
+        names.add(name)
+        walk = _Walk(is_state=True)
+        leaves.update(walk.leaves(name, value))
+        waiting.extend(walk.named)
+    return leaves
 
 
 class _Walk:
     def __init__(self, is_state: bool) -> None:
         self._is_state, self._parts = is_state, 0
         self._found: dict[str, Any] = {}
+        self.named: list[tuple[str, Any]] = []  # by the code that state holds
         # By id. In an output only the containers on the way here, so that sharing makes no
         # difference. In state all, or objects that refer to each other would be walked for ever.
         self._entered: dict[int, Any] = {}
@@ -156,11 +113,18 @@ class _Walk:
             parts = Unreadable(f"{type(error).__name__} while reading it: {error}")
         if not isinstance(parts, _Parts):
             self._found[path] = parts
-            if self._is_state and _has_gradient(value):
-                self._visit(f"{path}.grad", value.grad, depth + 1)
+            if isinstance(value, torch.Tensor):
+                has_gradient = self._is_state and value.requires_grad and value.is_leaf
+                for suffix, part in [
+                    *([(".grad", value.grad)] if has_gradient else []),
+                    *_attributes(value),
+                ]:
+                    self._visit(path + suffix, part, depth + 1)
             return
         if not parts and not self._is_state:
             self._found[path] = Spelt("empty")
+        if self._is_state and not isinstance(value, (dict, list, tuple)):
+            self.named += named_by(value)
         self._entered[id(value)] = value
         for suffix, part in parts:
             self._visit(path + suffix, part, depth + 1)
@@ -176,18 +140,33 @@ class _Walk:
         if isinstance(value, torch.Tensor):
             hollow = value.is_meta or torch.nn.parameter.is_lazy(value)
             return _Parts() if hollow and self._is_state else _tensor_parts(value)
+        if type(value).__name__ == "MaskedArray":
+            return _by_key(
+                {"data": value.filled(0), "mask": sys.modules["numpy.ma"].getmaskarray(value)}
+            )
         if hasattr(type(value), "__array_interface__") and "numpy" in sys.modules:
             return _array_parts(sys.modules["numpy"].asarray(value))
-        if isinstance(value, (set, frozenset)):
+        if isinstance(value, (set, frozenset, KeysView)):
             return Spelt("{" + ", ".join(sorted(map(repr, value))) + "}")
         if isinstance(value, Mapping):
-            return _by_key(value)
+            return _Parts([*_by_key(value), *_attributes(value)])
         if isinstance(value, (list, tuple, deque)):
             return _by_place(value)
+        if isinstance(value, (ValuesView, ItemsView, queue.Queue)):
+            return _by_place(list(value.queue if isinstance(value, queue.Queue) else value))
         if isinstance(value, (io.BytesIO, io.StringIO)):
             return _Parts() if self._is_state else value.getvalue()
         if isinstance(value, torch.nn.Module):
-            return _module_parts(value) if self._is_state else _by_key(value.state_dict())
+            if self._is_state:
+                return _module_parts(value)
+            layers = Spelt(" ".join(type(each).__name__ for each in value.modules()))
+            return _Parts([(".modules()", layers), *_by_key(value.state_dict())])
+        if isinstance(value, torch.optim.lr_scheduler.LRScheduler):
+            return _by_key({"last_epoch": vars(value).get("last_epoch")})
+        if isinstance(value, torch.Generator) and not self._is_state:
+            return value.get_state()
+        if type(value).__name__ == "GradScaler":
+            return _by_key({"_scale": vars(value).get("_scale")})
         if isinstance(value, torch.optim.Optimizer):
             return _optimizer_parts(value)
         return self._object_parts(value)
@@ -196,7 +175,9 @@ class _Walk:
         kind = type(value)
         if isinstance(value, (type, FunctionType, MethodType, ModuleType, type(len))):
             return _Parts() if self._is_state else Spelt(value.__name__)
-        if self._is_state and _is_library(kind.__module__) and kind.__name__ != "SimpleNamespace":
+        if kind.__module__ in _NO_DATA_MODULES:
+            return _Parts()
+        if self._is_state and is_library(kind.__module__) and kind.__name__ != "SimpleNamespace":
             return _Parts()
         if hasattr(kind, "to_dict") and kind.__module__.startswith("pandas"):
             return _by_key(value.to_dict())
@@ -218,8 +199,11 @@ def _slots(kind: type) -> list[str]:
     return [name for name in ([names] if isinstance(names, str) else names) if name[:2] != "__"]
 
 
-def _has_gradient(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.requires_grad and value.is_leaf
+def _attributes(container: Any) -> _Parts:
+    """What a tensor, or a subclass of a container, holds beside its elements."""
+    keys = container if isinstance(container, Mapping) else ()
+    every = getattr(container, "__dict__", {}).items()
+    return _by_key({k: v for k, v in every if k[:1] != "_" and v is not None and k not in keys})
 
 
 def _by_key(mapping: Mapping[Any, Any]) -> _Parts:
@@ -272,7 +256,8 @@ def _module_parts(module: Any) -> _Parts:
     """By torch's names, and whatever else the classes of the user keep."""
     found = {**dict(module.named_parameters()), **dict(module.named_buffers())}
     for prefix, each in module.named_modules():
-        own = not _is_library(type(each).__module__)
+        own = not is_library(type(each).__module__)
+        found[f"{prefix}.training".lstrip(".")] = vars(each).get("training")
         for name, value in vars(each).items():
             if name not in _MODULE_INTERNALS and (own or isinstance(value, torch.Tensor)):
                 found[f"{prefix}.{name}".lstrip(".")] = value
@@ -283,5 +268,5 @@ def _module_parts(module: Any) -> _Parts:
 def _optimizer_parts(optimizer: Any) -> _Parts:
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     state = [optimizer.state.get(weight, {}) for weight in weights]
-    rates = [group.get("lr") for group in optimizer.param_groups]
-    return _by_key({"state": state, "lr": rates, "params": weights})
+    groups = [{"lr": each.get("lr"), "params": each["params"]} for each in optimizer.param_groups]
+    return _by_key({"state": state, "param_groups": groups})
