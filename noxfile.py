@@ -151,3 +151,10 @@ def peers(session: nox.Session) -> None:
     """Compare torchrig with Timer, asv and pyperf on the same cases."""
     session.install("--editable", ".")
     session.run("python", "benchmarks/peers.py", *session.posargs)
+
+
+@nox.session(default=False)
+def outputs(session: nox.Session) -> None:
+    """Measure how often a check of outputs is wrong, and what it costs."""
+    session.install("--editable", ".")
+    session.run("python", "benchmarks/outputs.py", *session.posargs)

@@ -11,7 +11,18 @@ from results.scripted import FOREIGN, torchrig
 from rig import ROOT, wheel
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-MEASURING = ("run", "timeit", "ops", "sweep", "overhead", "infer", "reproduce", "explain", "bisect")
+MEASURING = (
+    "run",
+    "timeit",
+    "check",
+    "ops",
+    "sweep",
+    "overhead",
+    "infer",
+    "reproduce",
+    "explain",
+    "bisect",
+)
 REFERENCE = ROOT / "results/reference/cpu-2.13.0-2.14.1/result.json"
 SINH = ROOT / "results/reference/sinh/result.json"
 ADD_TEST = """
