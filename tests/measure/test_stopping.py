@@ -12,6 +12,7 @@ from torchrig.plan.selection import Selection
 from torchrig.plan.suites import statement_suite
 from torchrig.results.analysis import compare
 
+pytestmark = pytest.mark.slow
 BLOCKS, ROUNDS = 5, 20
 
 
