@@ -69,6 +69,11 @@ def test_one_element_is_found_wherever_it_lies(place, value):
     assert (found["index"], found["elements"]) == (list(divmod(place, 500)), 1)
 
 
+def test_an_infinity_that_differs_gets_no_error_or_cosine():
+    found = judged(Arm("a", X), Arm("b", np.full_like(X, np.inf)))
+    assert found["outputs"].keys() == {"agree", "reason"}
+
+
 def test_zeros_of_either_sign_and_nans_of_any_payload_are_close():
     old = np.array([0.0, np.nan, np.inf], np.float32)
     assert verdict(old, np.array([-0.0, -np.nan, np.inf], np.float32)) == "close"

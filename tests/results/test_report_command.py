@@ -43,19 +43,19 @@ def test_each_gate_trips_on_its_own_finding_only(gate):
 
 @pytest.mark.parametrize("name", gate_names())
 def test_no_gate_passes_by_measuring_nothing(gate, name):
-    weighed = partial(scripted, peak=2**30)
+    with_peak = partial(scripted, peak=2**30)
     for status in ("failed", "crashed", "timeout", "out_of_memory", "missing", "unsupported"):
-        assert len(gate(name, weighed({"fine": [9, 9], "a": [100, status]}))) == 1
-    assert gate(name, weighed({"a": [100, 100]}, rounds=7))
-    assert gate(name, weighed({}))
-    assert gate(name, weighed({"a": ["unsupported", "unsupported"]}))
-    assert gate(name, weighed({"a": ["failed", 100]}))
-    assert gate(name, *(weighed({"a": [100]}, ["cpu"], run=run) for run in "12"))
-    assert gate(name, weighed({"a": [100, 100]}, shard=(1, 2))) == [
+        assert len(gate(name, with_peak({"fine": [9, 9], "a": [100, status]}))) == 1
+    assert gate(name, with_peak({"a": [100, 100]}, rounds=7))
+    assert gate(name, with_peak({}))
+    assert gate(name, with_peak({"a": ["unsupported", "unsupported"]}))
+    assert gate(name, with_peak({"a": ["failed", 100]}))
+    assert gate(name, *(with_peak({"a": [100]}, ["cpu"], run=run) for run in "12"))
+    assert gate(name, with_peak({"a": [100, 100]}, shard=(1, 2))) == [
         "Shards are missing: 2 of 2. Their cases are not here."
     ]
-    assert gate(name, weighed({"a": [100, 100], "b": ["unsupported", "unsupported"]})) == []
-    unfinished = weighed({"a": [100, 100]}, run="7")
+    assert gate(name, with_peak({"a": [100, 100], "b": ["unsupported", "unsupported"]})) == []
+    unfinished = with_peak({"a": [100, 100]}, run="7")
     unfinished["runs"][0]["state"] = "interrupted"
     assert gate(name, unfinished) == ["run 7 did not finish: interrupted"]
 

@@ -1,7 +1,6 @@
 """Two arms' outputs as one verdict. Hashes come first, since most outputs are bit-identical."""
 
 import math
-import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -167,12 +166,12 @@ def _closer(sides: tuple[Side, Side], wrong: Sequence[Pair]) -> str | None:
 
 
 def _figures(seen: EvidenceGatherer) -> Agreement:
-    """Over the arrays whose hashes differ."""
+    """Over the arrays whose hashes differ. A NaN or a text that differs has no such figures."""
     tallies = [pair.found for pair in seen.pairs]
     figures: Agreement = {"agree": True}
-    if seen.forms and not tallies:
+    if seen.forms or any(each.largest_error == math.inf for each in tallies):
         return figures
-    errors = [(min(each.largest_error, sys.float_info.max), each.largest_value) for each in tallies]
+    errors = [(each.largest_error, each.largest_value) for each in tallies]
     figures["max_abs_error"] = max((error for error, _ in errors), default=0)
     figures["max_rel_error"] = max((error / size for error, size in errors if size), default=0)
     ab, aa, bb = (sum(each.products[place] for each in tallies) for place in range(3))

@@ -101,7 +101,7 @@ class _Chunk:
         found.largest_value = max(found.largest_value, float(self._size.max()))
         if np.array_equal(*self._raw):
             return
-        found.largest_error = max(found.largest_error, float(_finite(self._gap).max()))
+        found.largest_error = max(found.largest_error, float(self._gap.max()))
         found.rises += int((b.real > a.real).sum())
         found.falls += int((b.real < a.real).sum())
         suspect, unexplained, certain = self._verdicts()
