@@ -106,6 +106,16 @@ def test_arms_that_are_both_as_far_from_float64_are_close():
     assert verdict(X, noisy[0], exact=X.astype(float)) == "differs"
 
 
+@pytest.mark.parametrize(
+    ("count", "share", "wanted"), [(3, 5e-4, "close"), (3, 2e-3, "differs"), (300, 5e-4, "differs")]
+)
+def test_a_few_elements_may_round_a_little_further(count, share, wanted):
+    exact = np.abs(X).astype(float) + 1
+    changed = exact.astype(np.float32)
+    changed.flat[:count] *= 1 + share
+    assert verdict(exact.astype(np.float32), changed, exact=exact) == wanted
+
+
 def test_past_the_limit_other_hashes_are_unchecked(monkeypatch):
     monkeypatch.setattr(evidence, "MOST_BYTES", X.nbytes - 1)
     found = judged(Arm("a", X), Arm("b", -X))

@@ -24,6 +24,8 @@ _ERRORS = 10
 _JITTERS = 4  # how many times the effect of the jitter, which is itself past real rounding
 _EXACT_JITTERS = 0.01  # the same in float64, where only constants are still rounded
 _UNLUCKY = 1e4  # an element that moves so much less than its neighbours is of another scale
+# Rounding in a long computation has a long tail: this share of the elements may go so much further.
+_TAIL_SHARE, _TAIL = 1e-3, 4
 # A reference that is this far from both arms computed something else, such as other draws.
 _STRAYED = 0.3
 
@@ -144,7 +146,11 @@ class _Chunk:
             unexplained = suspect & (gap > allowed)
             certain = unexplained & (gap > standard.computed.gross * scale)
             return suspect, unexplained, certain & self._is_past_spread
-        unexplained = suspect & ((gap > np.maximum(allowed, self._rounding)) | self._is_other_work)
+        allowed = np.maximum(allowed, self._rounding)
+        imprecise = suspect & (gap > allowed)
+        if self._evidence.jittered and imprecise.sum() <= _TAIL_SHARE * self._count:
+            imprecise &= gap > _TAIL * allowed
+        unexplained = imprecise | (suspect & self._is_other_work)
         return suspect, unexplained, unexplained & self._is_past_spread
 
     @cached_property
