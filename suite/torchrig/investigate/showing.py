@@ -103,7 +103,7 @@ def showing(shown: Shown, variables: str) -> str:
     for number in sorted({call for call, _, _ in prints}):
         lines.append(f"    if call == {number}:")
         if walks:
-            lines.append(f"        parts = state_leaves(reachable({variables}))")
+            lines.append(f"        parts = state_leaves({variables})")
             lines.append("        parts.update(output_leaves(output))")
         lines += [f"        print({name!r}, {code})" for n, name, code in prints if n == number]
     return "def show_calls(step):\n" + indent("\n".join(lines), "    ")
@@ -143,7 +143,7 @@ def _digits(difference: Difference) -> int:
 def _walker() -> Iterator[str]:
     """The worker's own code, so that a path means here what it meant there."""
     parts = Excerpts()
-    for name in ("output_leaves", "state_leaves", "reachable"):
+    for name in ("output_leaves", "state_leaves"):
         parts.take(_STRUCTURE, name)
     yield "# Down to the loop, this only finds a part of the output or of the state by its name."
     yield from sorted(parts.imports - {"import torch"})
