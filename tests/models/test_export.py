@@ -59,7 +59,7 @@ def test_an_exported_model_is_compared_with_eager_and_its_cost_counted(here, cpu
 def test_the_script_of_an_exported_operator_runs(here, cpu_python):
     params = {"mode": "export", "pass": "backward", "size": 16}
     (case,) = load_suite(str(suite(here, {"workload": "add", "params": params}))).cases
-    text = script(case.id, case, [({}, "cpu")], [])
+    text = script(case.id, case, [({}, "cpu")], ["time"])
     assert "torch.export.export(" in text
     assert "us a step" in subprocess.check_output([cpu_python, "-c", text], text=True)
 
