@@ -26,7 +26,13 @@ def model_step(model: Model, request: Request) -> Step:
     module, inputs, weights = scope["model"], scope["inputs"], list(scope["model"].parameters())
     _require_axes(request, weights, inputs)
     source.run(step_code.model_optimizer(axes), scope)
+    # Tracing makes a call, which in training moves running statistics away from the eager form's.
+    traces = mode == "trace" and pass_ != "eval"
+    buffers = [(each, each.clone()) for each in module.buffers() if traces]
     convert(step_code.model_conversion(axes), mode, scope)
+    for buffer, before in buffers:
+        if not torch.equal(buffer, before):
+            buffer.detach().copy_(before)
     if mode == "export" and pass_ == "train":
         _require_shared(scope["model"], weights)
     streamed = model.streamed and pass_ != "train"
