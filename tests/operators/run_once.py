@@ -37,7 +37,8 @@ def observe(case):
     torch.manual_seed(0)
     step = operators.build(Request(**case, device=torch.device("cpu")))
     before, outputs = fingerprints.input_hash(step.inputs), step.call()
-    leaves = [each for each in output_leaves(outputs).values() if isinstance(each, torch.Tensor)]
+    parts = output_leaves(outputs).values()
+    leaves = [torch.as_tensor(e) for e in parts if isinstance(e, torch.Tensor | int | float)]
     found = {"outputs": list(map(summary, leaves)), "finite": fingerprints.is_finite(outputs)}
     if case["axes"]["pass"] != "forward":
         with Dispatches() as dispatches:

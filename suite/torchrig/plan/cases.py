@@ -14,7 +14,6 @@ from torchrig.errors import InputError, unknown
 from torchrig.results.document import OutputRules
 from torchrig.results.document import Value as Value
 from torchrig.results.values import spell as spell
-from torchrig.yamlfiles import read_scalar
 
 MAX_THREADS = 4096
 
@@ -114,8 +113,12 @@ class Case:
 
     def _require_configured(self, name: str, value: Value) -> None:
         """An operator_benchmark test has its configuration in its name."""
-        named = self.workload.entry.get("config", {}).get(name)
-        if named and is_axis_value(name, fixed := read_scalar(named.lower())) and fixed != value:
+        if not (named := self.workload.entry.get("config", {}).get(name)):
+            return
+        # Only here, since benchmarks/core_coverage.py lists cases where there is no YAML.
+        from torchrig.yamlfiles import read_scalar
+
+        if is_axis_value(name, fixed := read_scalar(named.lower())) and fixed != value:
             raise InputError(
                 f"{self.workload.name} sets {name}={named} in its file, so it can't run with "
                 f"{name}={spell(value)}. Leave out the flag, or rename the file's parameter."
