@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import IO, Any, Callable, Generic, Literal, TypedDict, TypeVar, Union
 
 FailureStatus = Literal["failed", "crashed", "timeout", "out_of_memory", "unsupported", "missing"]
+Collector = Literal["frozen", "thawed", "emptied"]
 RECORDED_CALLS = 3  # a cache or an optimizer's state shows from the second
 
 
@@ -25,6 +26,12 @@ class Startup(TypedDict):
 
 class Done(TypedDict):
     status: Literal["ok"]
+
+
+class Ready(Done):
+    """Torch is imported. A `cold` import used the disk, so its time is not the usual one."""
+
+    cold: bool
 
 
 class _FailureDetail(TypedDict, total=False):
@@ -92,7 +99,8 @@ class Conditions(TypedDict):
     """How a case runs. One call makes `repeats` steps, and a block should last `block_ns`.
 
     `loaded` are slow imports that it needed, which its parent could have made. A case that
-    `rebuilds` is cheap enough to build again for a cleaner sample.
+    `rebuilds` is cheap enough to build again for a cleaner sample. One that `waits` leaves work to
+    other threads or processes, and each block's time includes that.
     """
 
     step_ns: float
@@ -107,6 +115,14 @@ class Conditions(TypedDict):
     threads: int
     threads_asked: int
     loaded: list[str]
+    waits: bool
+
+
+class Graphs(TypedDict):
+    """The counts of torch.compile since the child began."""
+
+    graphs: int
+    graph_breaks: int
 
 
 class FirstCall(TypedDict):
@@ -118,11 +134,31 @@ class FirstCall(TypedDict):
     work: dict[str, float]
     costs: dict[str, float]
     finite: bool
+    graphs: Graphs
+
+
+class Peak(TypedDict):
+    """The most that was resident `above` so many bytes. The worker adds the child's descendants."""
+
+    bytes: int
+    above: int
+
+
+class Start(TypedDict):
+    """What starting cost, by the metric's name. The rest is known only after an inspection.
+
+    `slow_imports` are the preloadable modules that it wanted, whether or not the parent had them.
+    """
+
+    values: dict[str, float]
+    peak: Peak | None
+    slow_imports: list[str]
 
 
 class Opened(Done):
     conditions: Conditions
     first_call: FirstCall | None
+    start: Start
 
 
 class Timed(Done):
@@ -131,12 +167,38 @@ class Timed(Done):
     ns: int
     page_faults: int
     readings: list[dict[str, Any]]
+    graphs: Graphs
 
 
 class Sampled(Done):
     """One value for each sampled metric that this device has, by the metric's name."""
 
     values: dict[str, float]
+    peak: Peak | None
+
+
+class Held(TypedDict):
+    """Bytes: allocated on the heap, resident in the whole tree, and in tensors on a device."""
+
+    allocated: int
+    resident: int
+    device: int | None
+
+
+class Sustained(Done):
+    """Each step's time, and how much of it went to waiting for a core.
+
+    `background_ns` is the work that the steps left behind, and `others_ns` the CPU time of the
+    case's other threads and processes. It `collected` if the garbage collector made a full pass.
+    """
+
+    steps_ns: list[int]
+    waits_ns: list[int]
+    background_ns: int
+    others_ns: int
+    collected: bool
+    graphs: Graphs
+    held: Held
 
 
 class _Trace(TypedDict, total=False):
@@ -314,7 +376,8 @@ class ToChild(Request[Union[Reply, Failure]]):
 class Open(ToChild[Opened]):
     """Start the child, which has `timeout` seconds in all, then build and warm up the case.
 
-    With `inspect`, it also times the first call and looks at the data.
+    With `inspect`, it also times the first call and looks at the data. Otherwise `waits` repeats
+    what the inspection found. A `new_interpreter` has none of the parent's slow imports.
     """
 
     timeout: float
@@ -324,6 +387,8 @@ class Open(ToChild[Opened]):
     warm_calls: int
     lane: int
     padding: int
+    waits: bool = False
+    new_interpreter: bool = False
 
 
 @dataclass(frozen=True)
@@ -338,6 +403,19 @@ class Block(ToChild[Timed]):
 @dataclass(frozen=True)
 class Sample(ToChild[Sampled]):
     """After the blocks, since it hands free pages back, which the next step must fault in."""
+
+
+@dataclass(frozen=True)
+class Sustain(ToChild[Sustained]):
+    """Time up to `steps` calls one by one, for about `most_ns`. Each has the whole timeout.
+
+    The garbage collector ignores the parent's objects while it is `frozen`, and sees them all once
+    `thawed`. When `emptied`, it collects before memory is read.
+    """
+
+    steps: int
+    most_ns: float
+    collector: Collector
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ DESCRIPTION = {
     "warnings": [],
     "available_memory": 0,
 }
+NO_GRAPHS = {"graphs": 0, "graph_breaks": 0}
 
 
 class ScriptedWorker:
@@ -48,7 +49,10 @@ class ScriptedWorker:
 
 
 class ScriptedPool:
-    """`fault` may give a reply in place of the usual one, and `conditions` change each Opened."""
+    """`fault` may give a reply in place of the usual one, and `conditions` change each Opened.
+
+    `sustained` and `held` give the time of a child's nth sustained step, and its bytes after it.
+    """
 
     cores = 2
 
@@ -56,6 +60,11 @@ class ScriptedPool:
         self.step_ns, self.fault, self.log, self.resident, self.restarts = step_ns, fault, [], {}, 0
         self.repeats, self.conditions = {}, {}
         self.samples = lambda worker: {"peak_host_memory": 0}
+        self.start = lambda worker: {"import_time": 10**9, "setup_time": 0, "startup_memory": 0}
+        self.sustained = lambda worker, n: (
+            self.step_ns[worker.label] * self.repeats.get(worker.label, 1)
+        )
+        self.held, self.made = lambda worker, n: 0, {}
         built = SimpleNamespace(
             spec=SimpleNamespace(target="cpu", options={"instances": 1}),
             runtime=SimpleNamespace(scratch=""),
@@ -80,6 +89,7 @@ class ScriptedPool:
         label = worker.label
         if isinstance(request, protocol.Open):
             self.resident[label] = request.build["definition"]["stmt"]
+            self.made[label] = 0
         if isinstance(request, protocol.ToChild | protocol.Close):
             operation = type(request).__name__.lower()
             self.log.append((worker.number, self.resident[label], operation, label))
@@ -97,11 +107,13 @@ class ScriptedPool:
             case protocol.Open():
                 conditions = {"step_ns": step, "repeats": repeats, "block_ns": 1e6, "rank": 0}
                 conditions |= {"timing": "wall", "instances": 1, "devices": 1, "rebuilds": True}
-                conditions |= {"threads": 1, "threads_asked": 1, "loaded": []}
+                conditions |= {"threads": 1, "threads_asked": 1, "loaded": [], "waits": False}
                 conditions |= {"allocator": request.allocator, **self.conditions}
                 first = {"input_hash": "", "first_call_ns": step, "drifts": False}
-                first |= {"work": {}, "costs": {}, "finite": True}
-                return {"conditions": conditions, "first_call": first if request.inspect else None}
+                first |= {"work": {}, "costs": {}, "finite": True, "graphs": NO_GRAPHS}
+                start = {"values": self.start(worker), "peak": None, "slow_imports": []}
+                first = first if request.inspect else None
+                return {"conditions": conditions, "first_call": first, "start": start}
             case protocol.Record():
                 outputs = {"output": {"kind": "text", "hash": "0" * 32, "text": "0"}}
                 calls = [{"outputs": outputs, "changed": {}, "draws": None}] * 3
@@ -110,9 +122,22 @@ class ScriptedPool:
             case protocol.Read():
                 return {"size": request.size}
             case protocol.Block():
-                return {"ns": step * repeats * request.calls, "page_faults": 0, "readings": []}
+                ns = step * repeats * request.calls
+                return {"ns": ns, "page_faults": 0, "readings": [], "graphs": NO_GRAPHS}
+            case protocol.Sustain():
+                begun = self.made[worker.label]
+                made = self.made[worker.label] = begun + request.steps
+                times = [self.sustained(worker, n) for n in range(begun + 1, made + 1)]
+                held = {"allocated": self.held(worker, made), "resident": 0, "device": None}
+                seen = {"steps_ns": times, "waits_ns": [0] * len(times), "background_ns": 0}
+                return seen | {
+                    "others_ns": 0,
+                    "collected": False,
+                    "graphs": NO_GRAPHS,
+                    "held": held,
+                }
             case protocol.Sample():
-                return {"values": self.samples(worker)}
+                return {"values": self.samples(worker), "peak": None}
             case protocol.Profile():
                 return {"step_ns": step, "operators": []} | ({"trace": ""} if request.trace else {})
         return {}

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
 
-from measure.scripted_workers import ScriptedPool, run
+from measure.scripted_workers import NO_GRAPHS, ScriptedPool, run
 from torchrig import protocol
 from torchrig.environments.building import build_all
 from torchrig.environments.context import BuildContext
@@ -52,7 +52,7 @@ def pool(request, tmp_path_factory):
 
 def opening(pool, statement):
     plan = make_plan([statement_suite("", (statement,))], Selection(), ["it"], Settings(0))
-    context = RoundContext(pool, pool.workers(1, 1), 1, plan.settings)
+    context = RoundContext(pool, pool.workers(1, 1), 1, plan)
     build = context.build_of(RunState(plan).cases[statement], plan.arms[0])
     return context.workers["it"], protocol.Open("it", 60, build, "stock", True, 0, 0, 0)
 
@@ -69,6 +69,8 @@ def test_the_life_of_a_case(pool):
         assert opened["conditions"]["allocator"] == "stock"
         assert asked(worker, protocol.Block("it", 3, 1, False))["ns"] > 0
         assert asked(worker, protocol.Sample("it"))["values"].keys() == {"peak_host_memory"}
+        for collector in ("frozen", "thawed", "emptied"):
+            assert len(asked(worker, protocol.Sustain("it", 5, 1e9, collector))["steps_ns"]) == 5
         assert ("trace" in asked(worker, protocol.Profile("it", 2, 1, inspect))) == inspect
         assert asked(worker, protocol.Release("it")) == protocol.DONE
         assert asked(worker, protocol.Close("it")) == protocol.DONE
@@ -93,7 +95,7 @@ def test_a_case_that_raises(pool):
 
 @pytest.mark.parametrize("drift", [{"extra": 1}, {"ns": "1"}, {"readings": None}])
 def test_a_worker_that_drifts_is_noticed(drift):
-    reply = {"status": "ok", "ns": 1, "page_faults": 0, "readings": []}
+    reply = {"status": "ok", "ns": 1, "page_faults": 0, "readings": [], "graphs": NO_GRAPHS}
     block = protocol.Block("it", 1, 0, False)
     assert asked(types.SimpleNamespace(ask=lambda _: reply), block) == reply
     with pytest.raises(TypeCheckError):

@@ -26,15 +26,16 @@ def test_a_block_holds_all_of_its_own_work_and_no_other():
 
 def test_the_first_call_stays_out_of_the_estimate():
     device = Device(10**9, 5000)
-    assert warm_up(device.step, device.synchronize, False, False, device.clock) == 5000
+    device.step()
+    assert warm_up(device.step, device.synchronize, False, device.clock) == 5000
 
 
 def test_a_slow_step_is_warmed_only_once():
     device = Device(10**9)
-    warm_up(device.step, device.synchronize, True, False, device.clock)
+    warm_up(device.step, device.synchronize, True, device.clock)
     assert device.calls == 1
 
 
 def test_slow_second_and_third_calls_dont_size_the_blocks():
     device = Device(5 * 10**6, 5 * 10**6, 100)
-    assert warm_up(device.step, device.synchronize, True, False, device.clock) == 100
+    assert warm_up(device.step, device.synchronize, True, device.clock) == 100

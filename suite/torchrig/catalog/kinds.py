@@ -11,19 +11,21 @@ class Kind:
 
     With `stores_entry`, a result keeps each workload's `entry`, which nothing else could give back.
     `command` runs a file of this kind where `run` can't, and `mode_flags` choose its modes.
+    A `screened` kind is looked at for stalls, leaks and the costs of starting.
     """
 
     threads: int | str
     allocator: str = "stock"
     stores_entry: bool = False
+    screened: bool = False
     command: str | None = None
     mode_flags: dict[object, str] = field(default_factory=dict)
 
 
 KINDS = {
     "operator": Kind(1, allocator="fixed"),
-    "model": Kind("all"),
-    "statement": Kind(1),
+    "model": Kind("all", screened=True),
+    "statement": Kind(1, screened=True),
     "op_bench": Kind(
         "all",
         stores_entry=True,

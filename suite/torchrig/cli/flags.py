@@ -138,6 +138,13 @@ _rounds_options = group(
         help="Stop measuring after this long, such as 10m; until then, go on past 20 rounds.",
     ),
 )
+sustain_option = click.option(
+    "--sustain",
+    type=values.duration_or_zero,
+    metavar="DURATION",
+    help="How long each arm's sustained run lasts, to catch rarer stalls and slower leaks. 0 turns "
+    "the screens off.  [default: 1,000 steps or 3s]",
+)
 _progress_options = group(
     click.option(
         "--timeout",
@@ -169,8 +176,8 @@ fail_on_option = click.option(
     metavar="GATES",
     multiple=True,
     callback=values.gates,
-    help="Exit with 1 on any of: slower, memory, mismatch, unchecked, warnings, undecided, failed. "
-    "`any` is all of them.",
+    help="Exit with 1 on any of: slower, memory, startup, mismatch, unchecked, warnings, "
+    "undecided, failed. `any` is all of them.",
 )
 plan_options = group(
     click.option(

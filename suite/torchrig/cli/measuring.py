@@ -11,6 +11,7 @@ from torchrig.cli import flags
 @click.argument("suites", nargs=-1, metavar="[SUITE or FILE]...")
 @flags.environment_options
 @flags.selection_options
+@flags.sustain_option
 @flags.measuring_options
 def run(suites: tuple[str, ...], **given: Any) -> None:
     """Measure suites in one or more environments.
@@ -31,6 +32,7 @@ def run(suites: tuple[str, ...], **given: Any) -> None:
 @click.option("-s", "--setup", multiple=True, help="Python that runs once, untimed. May repeat.")
 @flags.environment_options
 @flags.selection_options
+@flags.sustain_option
 @flags.measuring_options
 def timeit(statements: tuple[str, ...], setup: tuple[str, ...], **given: Any) -> None:
     """Measure each statement as a case. `torch` and `device` are in scope.

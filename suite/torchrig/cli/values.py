@@ -22,6 +22,10 @@ def duration(text: str) -> float:
     return float(match[1]) * _SECONDS[match[2]]
 
 
+def duration_or_zero(text: str) -> float:
+    return 0 if re.fullmatch(r"0+(\.0*)?\s*[smh]?", text.strip().lower()) else duration(text)
+
+
 def percent(text: str) -> float:
     """The sign is required: a bare 0.5 could mean 0.5% or 50%."""
     match = re.fullmatch(_NUMBER + r"\s*%", text.strip())

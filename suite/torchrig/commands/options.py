@@ -75,7 +75,15 @@ class RunOptions(EnvironmentOptions):
     gates: frozenset[str] = frozenset()
     format_: str
     timed: bool = True
+    sustain: float | None = None
 
     def settings(self, seed: int) -> Settings:
         limits = self.margin, self.rounds, self.budget, self.timeout
-        return Settings(seed, *limits, self.across, flags=self.hosting_flags(), timed=self.timed)
+        return Settings(
+            seed,
+            *limits,
+            self.across,
+            flags=self.hosting_flags(),
+            timed=self.timed,
+            sustain=self.sustain,
+        )

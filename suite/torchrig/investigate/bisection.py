@@ -63,11 +63,12 @@ def change_in(link: Link, metric: str) -> Change:
     if metric == "failure":
         sign = (statuses[1] != "ok") - (statuses[0] != "ok")
         return Change(None if "missing" in statuses else sign, row)
-    names = [name for name, each in registry.METRICS.items() if metric in (name, each.gate)]
+    gate = registry.METRICS[TIME].gate if metric == TIME else metric
+    names = [name for name, each in registry.METRICS.items() if each.gate == gate]
     names = [_CHECKS[metric]] if metric in _CHECKS else names
     judged = [each for each in link if each["metric"] in names and each["status"] == "ok"]
     changes = [Change(_SIGNS.get(each["verdict"] or ""), each) for each in judged]
-    # Of two peaks, one that changed speaks first, and then one that is undecided.
+    # Of several figures, one that changed speaks first, and then one that is undecided.
     return max(
         changes, key=lambda each: (bool(each.sign), each.sign is None), default=Change(None, row)
     )

@@ -129,6 +129,7 @@ def _settings(run: Run, arms: Sequence[Arm]) -> Settings:
         options.get("iterations"),
         FixedTiming(**fixed_timing) if fixed_timing else None,
         timed=plan.get("timed", True),
+        sustain=plan.get("sustain_s"),
     )
 
 

@@ -10,9 +10,10 @@ from torchrig.hashing import fingerprint
 from torchrig.measure.comparisons import comparisons_of
 from torchrig.measure.journal import Header
 from torchrig.measure.readings import cost_metrics, reading_metrics
-from torchrig.measure.run_state import CaseRecord, RunState
-from torchrig.measure.warnings import arm_warnings, pair_warnings, run_warnings
+from torchrig.measure.run_state import ArmRecord, CaseRecord, Inspection, RunState
+from torchrig.measure.warnings import arm_warnings, case_warnings, pair_warnings, run_warnings
 from torchrig.metrics.registry import METRICS
+from torchrig.metrics.startup import IMPORT_TIME
 from torchrig.plan.planning import Arm, Plan
 from torchrig.protocol import Description
 from torchrig.results import document
@@ -110,6 +111,8 @@ def _run(
     if not settings.timed:
         run["plan"]["timed"], run["warnings"] = False, list(plan.notes)
         del run["analysis"], run["rounds"]
+    if settings.sustain is not None:
+        run["plan"]["sustain_s"] = settings.sustain
     if plan.shard:
         run["plan"]["shard"] = cast(document.Shard, asdict(plan.shard))
     return run
@@ -117,6 +120,7 @@ def _run(
 
 def _case(record: CaseRecord, plan: Plan, probes: Probes) -> document.Case:
     warnings = [text for label, arm in record.arms.items() for text in arm_warnings(label, arm)]
+    warnings += case_warnings(record.case) if plan.settings.timed else []
     if record.turns == "round" and len(plan.arms) > 1:
         warnings.append("The arms could not be resident together, so they took turns by round.")
     case: document.Case = {
@@ -162,19 +166,24 @@ def _measurement(record: CaseRecord, arm: Arm, probe: Description) -> Measuremen
     elif seen.inspection:
         for key in ("allocator", "timing", "threads", "input_hash"):
             measurement[key] = seen.inspection[key]
-        measurement["metrics"] = {
-            **{name: figure for name, each in METRICS.items() if (figure := each.figure(seen))},
-            FIRST_CALL: {
-                "unit": "ns",
-                "better": "lower",
-                "value": seen.inspection["first_call_ns"],
-            },
-            **cost_metrics(seen.inspection["costs"]),
-            **reading_metrics(seen),
-        }
+        judged = {name: figure for name, each in METRICS.items() if (figure := each.figure(seen))}
+        others = cost_metrics(_unjudged(record, seen, seen.inspection)) | reading_metrics(seen)
+        measurement["metrics"] = judged | {k: v for k, v in others.items() if k not in judged}
+        if seen.plot:
+            measurement["sustained"] = seen.plot
     if seen.against_eager and not seen.failure:
         measurement["against_eager"] = seen.against_eager
     return measurement
+
+
+def _unjudged(record: CaseRecord, seen: ArmRecord, inspection: Inspection) -> dict[str, float]:
+    """What the first round read, whether or not it served as a screen."""
+    figures = {FIRST_CALL: inspection["first_call_ns"], **inspection["costs"], **seen.costs}
+    if record.case.is_screened and seen.start and IMPORT_TIME.name in seen.start["values"]:
+        figures[IMPORT_TIME.name] = seen.start["values"][IMPORT_TIME.name]
+    if seen.graphs and any(any(arm.graphs.values()) for arm in record.arms.values() if arm.graphs):
+        figures |= cast(dict[str, float], seen.graphs)
+    return figures
 
 
 def _compare(

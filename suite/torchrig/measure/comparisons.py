@@ -26,7 +26,25 @@ def comparisons_of(
         if any(failures := [arm.sample_failure for arm in seen]):
             # They are all read in one request, so the first stands for the rest.
             others.append(failed_comparison(time, sampled_metrics()[0].name, *failures))
+        for row in _failed_costs(time, *seen):
+            others = [*(each for each in others if each["metric"] != row["metric"]), row]
     return [time, *others, *checks]
+
+
+def _failed_costs(
+    time: Comparison, baseline: ArmRecord, candidate: ArmRecord
+) -> Iterator[Comparison]:
+    """A case that can't go on in either arm is no finding against the candidate, and no pass."""
+    before, after = (
+        dict([arm.cost_failure] if arm.cost_failure else []) for arm in (baseline, candidate)
+    )
+    for name in {**before, **after}:
+        if name in before:
+            reason = f"it could not be measured in {time['baseline']}: {before[name]['reason']}"
+            row = failed_comparison(time, name, None, None)
+            yield {**row, "verdict": "undecided", "reason": reason}
+        else:
+            yield failed_comparison(time, name, None, after[name])
 
 
 def _checks(blank: Comparison, candidate: ArmRecord) -> Iterator[Comparison]:

@@ -26,12 +26,20 @@ class WorkerPool:
     """Owns the runtimes and every worker in them.
 
     `probes` is filled on entry. One that is not `probing` needs no device, and only inquires.
+    With `timed_imports`, no round gets an interpreter that had to read torch from the disk.
     """
 
-    def __init__(self, environments: Sequence[Built], seed: int, probing: bool = True) -> None:
+    def __init__(
+        self,
+        environments: Sequence[Built],
+        seed: int,
+        probing: bool = True,
+        timed_imports: bool = False,
+    ) -> None:
         self.environments = {built.spec.label: built for built in environments}
         self.probes: dict[str, Description] = {}
-        self._seed, self._probing = seed, probing
+        self._seed, self._probing, self._timed_imports = seed, probing, timed_imports
+        self._cold = False
         self._by_round: dict[int, Workers] = {}
         self._runtimes = ExitStack()
         self._files: dict[str, Mapping[str, Path]] = {}
@@ -76,6 +84,8 @@ class WorkerPool:
         """
         if number not in self._by_round:
             # The probe's workers have served no case, so the first round may have them.
+            if self._cold and self._timed_imports:
+                self.dismiss(0)
             if spare := self._by_round.pop(0, None):
                 self._by_round[number] = spare
             else:
@@ -145,7 +155,7 @@ class WorkerPool:
                 )
         for number in numbers:
             for worker in self._by_round[number].values():
-                worker.receive()
+                self._cold |= worker.receive()["cold"]
 
     def _probe(self) -> None:
         try:

@@ -8,6 +8,9 @@ from torchrig.results.document import Metric
 
 # A resumed journal may hold the device's peak among its costs.
 _COST_UNITS = {"peak_device_memory": "bytes", "energy": "J", "compile": "ns"}
+_COST_UNITS |= dict.fromkeys(("sustained_p50", "sustained_p99", "sustained_worst"), "ns")
+_COST_UNITS |= {"first_call": "ns", "import_time": "ns", "device_leak": "bytes"}
+_COST_UNITS |= {"graphs": "", "graph_breaks": ""}
 _RATE = "samples/s"
 
 

@@ -4,11 +4,20 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Literal, NotRequired, TypedDict
 
-from torchrig.metrics.registry import METRICS, sampled_metrics
+from torchrig.metrics.kinds import RatioMetric
+from torchrig.metrics.registry import METRICS, sampled_metrics, screened_metrics
 from torchrig.plan.cases import Case
 from torchrig.plan.planning import ONE_ARM_ROUNDS, Arm, Plan
-from torchrig.protocol import Conditions, Failure, FirstCall, Profiled, Warned
-from torchrig.results.document import Agreement, OutputCheck, Round, RunRound, Status, step_times
+from torchrig.protocol import Conditions, Failure, FirstCall, Graphs, Profiled, Start, Warned
+from torchrig.results.document import (
+    Agreement,
+    OutputCheck,
+    Round,
+    RunRound,
+    Status,
+    SustainedPlot,
+    step_times,
+)
 
 Turns = Literal["block", "round"]
 Reading = dict[str, Any]
@@ -24,6 +33,9 @@ class Outcome(TypedDict):
 
     `readings` are what the device said after each block, by instance. `peaks` has a value of
     each sampled metric, unless taking them ended in a `sample_failure`.
+
+    `start`, `graphs`, `screens`, the sustained run's `plot` and its length come with the first
+    round too. `cost_samples` are of screened metrics, and `cost_failure` names one that failed.
     """
 
     status: Status
@@ -36,6 +48,13 @@ class Outcome(TypedDict):
     costs: NotRequired[dict[str, float]]
     peaks: NotRequired[dict[str, float]]
     sample_failure: NotRequired[Failure]
+    start: NotRequired[Start]
+    graphs: NotRequired[Graphs]
+    screens: NotRequired[dict[str, float]]
+    plot: NotRequired[SustainedPlot]
+    sustained_calls: NotRequired[int]
+    cost_samples: NotRequired[dict[str, float]]
+    cost_failure: NotRequired[tuple[str, Failure]]
     profiles: NotRequired[list[Profiled]]
     outputs: NotRequired[OutputCheck]
     new_warnings: NotRequired[list[Warned]]
@@ -63,6 +82,12 @@ class ArmRecord:
     readings: list[list[Reading]] = field(default_factory=list)
     samples: dict[str, list[float]] = field(default_factory=dict)
     sample_failure: Failure | None = None
+    start: Start | None = None
+    graphs: Graphs | None = None
+    screens: dict[str, float] = field(default_factory=dict)
+    plot: SustainedPlot | None = None
+    costs: dict[str, float] = field(default_factory=dict)
+    cost_failure: tuple[str, Failure] | None = None
     profiles: list[list[Profiled]] = field(default_factory=list)
     outputs: OutputCheck | None = None
     new_warnings: list[Warned] | None = None
@@ -76,13 +101,23 @@ class ArmRecord:
 
 @dataclass
 class CaseRecord:
-    """`sampling` says whether its next round should read the sampled metrics."""
+    """`sampling` says whether its next round should read the sampled metrics.
+
+    `confirming` has, for each screened metric, the arms whose next round should sample it.
+    """
 
     case: Case
     arms: dict[str, ArmRecord]
     done: int = 0
     turns: Turns = "block"
     sampling: bool = True
+    confirming: dict[str, set[str]] = field(default_factory=dict)
+    sustained_calls: int | None = None
+
+    @property
+    def imports_slowly(self) -> bool:
+        arms = self.arms.values()
+        return any(arm.loaded or (arm.start and arm.start["slow_imports"]) for arm in arms)
 
 
 class RunState:
@@ -110,17 +145,26 @@ class RunState:
                 arm.rounds += [outcome["round"]] if self.plan.settings.timed else []
                 arm.readings += outcome.get("readings", ())
                 arm.profiles += [outcome["profiles"]] if "profiles" in outcome else []
-                for name, value in outcome.get("peaks", {}).items():
-                    arm.samples.setdefault(name, []).append(value)
-                if "sample_failure" in outcome:
-                    arm.sample_failure, arm.samples = outcome["sample_failure"], {}
+                record.sustained_calls = outcome.get("sustained_calls", record.sustained_calls)
+                _enter_figures(arm, outcome)
             else:
                 arm.failure = outcome
         record.sampling &= not all(
             metric.is_slight(arm) for metric in sampled_metrics() for arm in record.arms.values()
         )
-        if any(look.rounds == record.done for look in self.plan.rule.looks):
+        looking = any(look.rounds == record.done for look in self.plan.rule.looks)
+        if looking:
             self._look(record)
+        record.confirming = {}
+        for label, baseline in self._open_pairs(record):
+            for metric in screened_metrics():
+                seen = metric.observations(record.arms[baseline], record.arms[label]) or []
+                if len(seen) == record.done and self._needs_more(metric, seen, looking):
+                    record.confirming.setdefault(metric.name, set()).update((label, baseline))
+
+    def _needs_more(self, metric: RatioMetric, seen: list[float], looking: bool) -> bool:
+        rule = self.plan.rule
+        return not (metric.is_cleared(seen, rule) or (looking and metric.judge(seen, rule).settled))
 
     def _look(self, record: CaseRecord) -> None:
         record.sampling = False
@@ -129,7 +173,8 @@ class RunState:
                 metric
                 for metric in METRICS.values()
                 if (seen := metric.observations(record.arms[baseline], record.arms[label]))
-                and not metric.judge(seen, self.plan.rule).settled
+                and self._needs_more(metric, seen, looking=True)
+                and (metric not in screened_metrics() or len(seen) == record.done)
             ]
             record.arms[label].settled = not unsettled
             record.sampling |= any(metric in unsettled for metric in sampled_metrics())
@@ -157,3 +202,18 @@ class RunState:
             for label, baseline in self._candidates
             if not (arms[label].settled or arms[label].failure or arms[baseline].failure)
         ]
+
+
+def _enter_figures(arm: ArmRecord, outcome: Outcome) -> None:
+    arm.start = outcome.get("start", arm.start)
+    arm.graphs = outcome.get("graphs", arm.graphs)
+    arm.screens = outcome.get("screens", arm.screens)
+    arm.plot = outcome.get("plot", arm.plot)
+    arm.costs = outcome.get("costs", arm.costs)
+    arm.cost_failure = outcome.get("cost_failure", arm.cost_failure)
+    for name, value in (outcome.get("peaks", {}) | outcome.get("cost_samples", {})).items():
+        arm.samples.setdefault(name, []).append(value)
+    if "sample_failure" in outcome:
+        arm.sample_failure = outcome["sample_failure"]
+        for metric in sampled_metrics():
+            arm.samples.pop(metric.name, None)

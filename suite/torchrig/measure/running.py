@@ -64,7 +64,9 @@ def run_built(
     run_state, resume = RunState(plan), bool(header["environments"])
     state: State
     error: RigError | KeyboardInterrupt | None = None
-    with WorkerPool(built, plan.settings.seed) as pool:
+    with WorkerPool(
+        built, plan.settings.seed, timed_imports=any(map(plan.screens, plan.cases))
+    ) as pool:
         supply(pool, plan, context)
         environments = [
             environment_record(b, pool.probes[k], context) for k, b in pool.environments.items()
@@ -141,8 +143,9 @@ def plan_hash(plan: Plan) -> str:
     fixed_timing = settings.single_steps, settings.fixed_timing and asdict(settings.fixed_timing)
     profiled = ["profiled"] * settings.profiled + ["untimed"] * (not settings.timed)
     rules = [(case.id, case.output_rules) for case in plan.cases if case.output_rules]
+    sustain = [] if settings.sustain is None else [("sustain", settings.sustain)]
     return fingerprint(
-        cases, arms, asdict(plan.rule), settings.seed, fixed_timing, *profiled, *rules
+        cases, arms, asdict(plan.rule), settings.seed, fixed_timing, *profiled, *rules, *sustain
     )
 
 

@@ -67,7 +67,7 @@ class Scheduler:
         self._progress.round(number, len(records))
         next_look = next(look.rounds for look in self._plan.rule.looks if look.rounds >= number)
         workers = self._pool.workers(number, last=next_look)
-        context = RoundContext(self._pool, workers, number, settings)
+        context = RoundContext(self._pool, workers, number, self._plan)
         loaded: dict[str, set[str]] = {label: set() for label in workers}
         self._preload(workers, records, loaded)
         previous: list[CaseRecord] = []

@@ -1,9 +1,12 @@
 """Warnings that travel with the result: reasons to doubt a number, each with a remedy."""
 
+import ast
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, median
 
 from torchrig.measure.run_state import ArmRecord
+from torchrig.metrics.registry import screened_metrics
+from torchrig.plan.cases import Case
 from torchrig.protocol import Description
 from torchrig.results.document import RunRound, step_times
 
@@ -13,6 +16,20 @@ _FAULT_SHARE = 0.02  # of a step's time; less can't move a verdict
 _BUSY_SHARE = 0.25  # of the cores
 
 
+def case_warnings(case: Case) -> Iterator[str]:
+    if case.kind == "statement" and all(map(_imports, ast.parse(case.definition["stmt"]).body)):
+        yield (
+            "Python imports a module only once, so the step's time is that of looking it up. "
+            "The import itself is in the import time for torch, and in the first call for the rest."
+        )
+
+
+def _imports(node: ast.stmt) -> bool:
+    if isinstance(node, ast.Expr | ast.Assign) and isinstance(node.value, ast.Call):
+        return ast.unparse(node.value.func).endswith(("__import__", "import_module"))
+    return isinstance(node, ast.Import | ast.ImportFrom)
+
+
 def arm_warnings(label: str, arm: ArmRecord) -> Iterator[str]:
     if arm.eager_unchecked and not arm.failure:
         yield f"Its outputs in {label} were not compared with eager's: {arm.eager_unchecked}."
@@ -20,6 +37,20 @@ def arm_warnings(label: str, arm: ArmRecord) -> Iterator[str]:
         return
     if failure := arm.sample_failure:
         yield f"Its memory was not measured in {label}, but its time stands: {failure['reason']}"
+    if arm.cost_failure:
+        name, failure = arm.cost_failure
+        title = next(each.title for each in screened_metrics() if each.name == name)
+        yield (
+            f"Its {title} was not measured in {label}, but its time stands: "
+            f"{failure['reason']}. If it can't run for long, add --sustain 0."
+        )
+    if arm.graphs and (late := arm.graphs["graphs"] - arm.inspection["graphs"]["graphs"]):
+        yield (
+            f"It compiled {late} more graph{'s' * (late > 1)} in {label} after its first steps. "
+            "To see why it recompiles, run it with TORCH_LOGS=recompiles."
+        )
+    if arm.inspection.get("waits"):
+        yield f"In {label} it leaves work to other threads or processes. Its time includes that."
     if not arm.inspection.get("finite", True):  # an earlier release's journal does not say
         yield "The output holds NaN or infinity, which can be faster or slower than real values."
     if arm.inspection["drifts"]:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 from typing import Protocol
 
@@ -12,13 +12,16 @@ from torchrig.stats.verdicts import Judgement, Rule, judge
 
 
 class Evidence(Protocol):
-    """What one arm has shown of a case: timed rounds, and by metric a sample for each round."""
+    """What one arm has shown of a case: timed rounds, and by metric its samples and screen."""
 
     @property
     def rounds(self) -> Sequence[Round]: ...
 
     @property
     def samples(self) -> Mapping[str, Sequence[float]]: ...
+
+    @property
+    def screens(self) -> Mapping[str, float]: ...
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,14 @@ class Stored:
 
     rounds: Sequence[Round]
     samples: Mapping[str, Sequence[float]]
+    screens: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, measurement: Measurement) -> "Stored":
         metrics = measurement["metrics"].items()
         samples = {name: each["samples"] for name, each in metrics if each.get("samples")}
-        return cls(measurement["rounds"], samples)
+        screens = {name: each["screen"] for name, each in metrics if "screen" in each}
+        return cls(measurement["rounds"], samples, screens)
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,16 @@ class RatioMetric(ABC):
     def observations(self, baseline: Evidence, candidate: Evidence) -> list[float] | None:
         """A log ratio for each round that both arms took part in, or None if one lacks them."""
 
+    def rule_for(self, rule: Rule) -> Rule:
+        """The run's rule, as it applies to this metric."""
+        return rule
+
     def judge(self, observations: Sequence[float], rule: Rule) -> Judgement:
         return judge(observations, rule)
+
+    def is_cleared(self, observations: Sequence[float], rule: Rule) -> bool:
+        """Whether these need no verdict, and no more rounds."""
+        return False
 
     def verdict(self, judgement: Judgement) -> Verdict:
         words = {"slower": self.worse, "faster": self.better}

@@ -1,12 +1,25 @@
 """Every metric that gets a verdict. Scheduling, assembly, gates, reports and exports read this."""
 
 from torchrig.metrics.kinds import Check, RatioMetric, SampledMetric
+from torchrig.metrics.leak import LEAK
 from torchrig.metrics.peak_memory import PEAK_DEVICE_MEMORY, PEAK_HOST_MEMORY
+from torchrig.metrics.screened import ScreenedMetric
+from torchrig.metrics.startup import COLD_START, IMPORT_TIME
 from torchrig.metrics.step_time import STEP_TIME
+from torchrig.metrics.sustained_time import SUSTAINED_TIME
 
 # Where several share a column of a report, the last one that a case has is shown.
 METRICS: dict[str, RatioMetric] = {
-    metric.name: metric for metric in (STEP_TIME, PEAK_HOST_MEMORY, PEAK_DEVICE_MEMORY)
+    metric.name: metric
+    for metric in (
+        STEP_TIME,
+        PEAK_HOST_MEMORY,
+        PEAK_DEVICE_MEMORY,
+        SUSTAINED_TIME,
+        LEAK,
+        IMPORT_TIME,
+        *COLD_START,
+    )
 }
 
 OUTPUTS = Check(
@@ -17,4 +30,10 @@ CHECKS = {check.name: check for check in (OUTPUTS, WARNINGS)}
 
 
 def sampled_metrics() -> list[SampledMetric]:
-    return [metric for metric in METRICS.values() if isinstance(metric, SampledMetric)]
+    """Those that every round samples, until they are decided."""
+    sampled = (metric for metric in METRICS.values() if isinstance(metric, SampledMetric))
+    return [metric for metric in sampled if not isinstance(metric, ScreenedMetric)]
+
+
+def screened_metrics() -> list[ScreenedMetric]:
+    return [metric for metric in METRICS.values() if isinstance(metric, ScreenedMetric)]

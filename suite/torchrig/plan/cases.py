@@ -51,6 +51,14 @@ class Case:
         return self.workload.definition.get("builder") == "own"
 
     @property
+    def is_users(self) -> bool:
+        return self.is_own or self.kind == "statement"
+
+    @property
+    def is_screened(self) -> bool:
+        return KINDS[self.kind].screened
+
+    @property
     def definition(self) -> dict[str, Any]:
         """In older results such parameters set no axis, so those measured something else."""
         defaults = _default_axes(self.kind)

@@ -8,7 +8,7 @@ from torchrig.plan.axis_names import require_own_values
 from torchrig.plan.cases import Case, Value, spell
 from torchrig.plan.selection import Selection, select
 from torchrig.plan.suites import Suite
-from torchrig.stats.verdicts import Rule, plan_looks
+from torchrig.stats.verdicts import FIRST_LOOK, Rule, plan_looks
 
 ONE_ARM_ROUNDS = 3  # the fewest that give a usable interval
 # Doubled after the first look: the cases left are the noisy ones, and starting interpreters
@@ -17,6 +17,7 @@ BLOCKS = 20
 # Slow steps get fewer blocks, so that an arm's share of a round stays near this.
 ROUND_NS = 400e6
 FEWEST_BLOCKS = 3  # a median must be able to ignore one
+SUSTAINED_STEPS, SUSTAINED_NS = 1000, 3e9  # a sustained run ends at whichever comes first
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,8 @@ class Settings:
 
     `flags` are those that the environments need, beside their specs, to run a case again.
     A `profiled` round ends with each arm under the profiler. A plan that is not `timed` has one
-    round, which only compares outputs and warnings.
+    round, which only compares outputs and warnings. `sustain` is the seconds of a sustained run
+    where they are not the usual ones, and 0 turns the screens off.
     """
 
     seed: int
@@ -57,6 +59,7 @@ class Settings:
     flags: tuple[str, ...] = ()
     profiled: bool = False
     timed: bool = True
+    sustain: float | None = None
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,13 @@ class Plan:
     @property
     def max_rounds(self) -> int:
         return self.rule.looks[-1].rounds
+
+    def screens(self, case: Case) -> bool:
+        """Whether its other costs are looked at. With too few rounds they could get no verdict."""
+        settings = self.settings
+        plain = not (settings.profiled or settings.single_steps or settings.fixed_timing)
+        usual = settings.sustain is None and (settings.rounds or FIRST_LOOK) >= FIRST_LOOK
+        return case.is_screened and settings.timed and plain and (usual or bool(settings.sustain))
 
 
 def make_plan(

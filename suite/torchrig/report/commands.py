@@ -27,6 +27,8 @@ class Commands:
                 flags += run["plan"].get("flags", [])
                 if "analysis" in run and run["analysis"]["margin"] != _DEFAULT_MARGIN:
                     flags += ["--margin", percent(run["analysis"]["margin"])]
+                if "sustain_s" in run["plan"]:
+                    flags += ["--sustain", f"{run['plan']['sustain_s']:.15g}s"]
                 if run["plan"]["across"]:
                     flags += ["--across", run["plan"]["across"]]
                 if is_timed(run):  # the seed orders the rounds

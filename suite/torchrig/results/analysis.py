@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torchrig.errors import InputError
 from torchrig.metrics.kinds import RatioMetric, Stored
-from torchrig.metrics.registry import METRICS
+from torchrig.metrics.registry import METRICS, screened_metrics
 from torchrig.protocol import Failure
 from torchrig.results.document import (
     TIME,
@@ -89,7 +89,7 @@ def compare(
     comparisons: list[Comparison] = []
     for name, metric in METRICS.items():
         seen = metric.observations(Stored.of(baseline), Stored.of(candidate))
-        if seen is None:
+        if seen is None or metric.is_cleared(seen, rule):
             continue
         # A metric may need few samples, but none gets a verdict in a run that is too short.
         early = comparisons and comparisons[0]["rounds"] < FIRST_LOOK
@@ -118,7 +118,7 @@ def _judged(
             "equivalence": [math.exp(bound) for bound in judgement.equivalence],
         }
     if judgement.verdict == "undecided":
-        comparison["rounds_needed"] = rounds_needed(seen, rule)
+        comparison["rounds_needed"] = rounds_needed(seen, metric.rule_for(rule))
     return comparison
 
 
@@ -137,13 +137,29 @@ def reanalyse(result: Result, margin: float) -> Result:
     run_of = {arm["label"]: arm["run"] for arm in result["arms"]}
     measured = {(c["id"], m["arm"]): m for c in result["cases"] for m in c["measurements"]}
 
-    def again(old: Comparison) -> Comparison:
-        case, rule = old["case"], rules.get(run_of[old["candidate"]])
-        if not (old["paired"] and rule) or old["status"] != "ok":
-            return old
-        sides = measured[case, old["baseline"]], measured[case, old["candidate"]]
-        anew = {each["metric"]: each for each in compare(case, *sides, rule)}
-        return {**old, **anew.get(old["metric"], old), "outputs": old["outputs"]}
+    rows = {_key(each): each for each in result["comparisons"]}
+    for time in result["comparisons"]:
+        case, run_id = time["case"], run_of[time["candidate"]]
+        if time["paired"] and run_id in rules and (time["metric"], time["status"]) == (TIME, "ok"):
+            sides = measured[case, time["baseline"]], measured[case, time["candidate"]]
+            _renew(rows, time, compare(case, *sides, rules[run_id]))
+    return {**without_answers(result), "runs": runs, "comparisons": list(rows.values())}
 
-    comparisons = [again(each) for each in result["comparisons"]]
-    return {**without_answers(result), "runs": runs, "comparisons": comparisons}
+
+def _renew(
+    rows: dict[tuple[str, ...], Comparison], time: Comparison, judged: Sequence[Comparison]
+) -> None:
+    """A screened cost has a row only while its samples get a verdict or are past the margin."""
+    anew = {each["metric"]: each for each in judged}
+    for name, metric in METRICS.items():
+        old = rows.get(key := _key({**time, "metric": name}))
+        if old and name != TIME and not old["rounds"]:  # it could not be measured
+            continue
+        if name in anew:
+            rows[key] = {**old, **anew[name], "outputs": old["outputs"]} if old else anew[name]
+        elif old and metric in screened_metrics():
+            del rows[key]
+
+
+def _key(row: Comparison) -> tuple[str, ...]:
+    return row["case"], row["baseline"], row["candidate"], row["metric"]

@@ -146,6 +146,15 @@ def _measurement(measurement: Measurement) -> Iterator[str]:
     metrics = measurement["metrics"]
     if measurement["status"] == "ok" and measurement["rounds"] and TIME not in metrics:
         yield "it has rounds, but no time."
+    if plot := measurement.get("sustained"):
+        times = plot["steps"], plot["mean_ns"], plot["worst_ns"]
+        sizes = (
+            plot["memory_steps"],
+            plot["host_bytes"],
+            plot.get("device_bytes", plot["host_bytes"]),
+        )
+        if any(len(set(map(len, lists))) > 1 for lists in (times, sizes)):
+            yield "the lists of its sustained run differ in length."
     for name, metric in metrics.items():
         yield from (f"the metric {name!r} {fault}" for fault in _metric(name, metric))
 

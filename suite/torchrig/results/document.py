@@ -52,6 +52,7 @@ class RunPlan(TypedDict):
     shard: NotRequired[Shard]
     options: NotRequired[dict[str, Any]]
     timed: NotRequired[bool]
+    sustain_s: NotRequired[float]
 
 
 class Look(TypedDict):
@@ -146,6 +147,16 @@ class Metric(TypedDict):
     low: NotRequired[float]
     high: NotRequired[float]
     samples: NotRequired[list[float]]
+    screen: NotRequired[float]
+
+
+class SustainedPlot(TypedDict):
+    steps: list[int]
+    mean_ns: list[int]
+    worst_ns: list[int]
+    memory_steps: list[int]
+    host_bytes: list[int]
+    device_bytes: NotRequired[list[int]]
 
 
 class Agreement(TypedDict):
@@ -202,6 +213,7 @@ class Measurement(TypedDict):
     threads: NotRequired[int]
     input_hash: NotRequired[str]
     against_eager: NotRequired[Agreement]
+    sustained: NotRequired[SustainedPlot]
     rounds: list[Round]
     metrics: dict[str, Metric]
     details: NotRequired[dict[str, Any]]

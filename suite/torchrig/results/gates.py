@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterator
 
 from torchrig.errors import InputError
-from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS
+from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS, screened_metrics
+from torchrig.metrics.startup import IMPORT_TIME
 from torchrig.results.document import TIME, Comparison, Result
 from torchrig.stats.verdicts import FIRST_LOOK
 
-ANY = "any"
+ANY, STARTUP = "any", IMPORT_TIME.gate
 
 
 def gate_names() -> tuple[str, ...]:
@@ -43,6 +44,7 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
     if not gates:
         return []
     require_comparison(gates, len(result["arms"]))
+    unscreened = STARTUP in gates and not _has_screens(result)
     if ANY in gates:
         timed = any(run.get("plan", {}).get("timed", True) for run in result["runs"])
         gates = {*gates, "failed", *_check_gates(), *([*_timed_gates(), "undecided"] * timed)}
@@ -72,7 +74,14 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
         and "against_eager" in each
         and not each["against_eager"]["agree"]
     ]
-    return list(dict.fromkeys([*lines, *_nothing_shown(result, gates)]))
+    lines += _nothing_shown(result, set(gates) - {STARTUP})  # a screen that sees nothing has no row
+    lines += ["the start-up of no case was measured"] * unscreened
+    return list(dict.fromkeys(lines))
+
+
+def _has_screens(result: Result) -> bool:
+    measurements = (each for case in result["cases"] for each in case["measurements"])
+    return any("screen" in metric for each in measurements for metric in each["metrics"].values())
 
 
 def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
@@ -92,10 +101,11 @@ def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
     wanted = {gate: f"its {gate} was not measured" for gate in _timed_gates()}
     wanted |= {"slower": "it was not timed", "unchecked": "its outputs were not compared"}
     wanted |= {"warnings": "its warnings were not recorded"}
+    screened = {metric.name for metric in screened_metrics()}
     for gate in (gate for gate in wanted if gate in gates):
         names = {name for name, metric in METRICS.items() if metric.gate == gate}
         names |= {name for name, check in CHECKS.items() if gate in check.gates.values()}
-        seen = {_pair(each) for each in rows if each["metric"] in names}
+        seen = {_pair(each) for each in rows if each["metric"] in names - screened}
         for each in rows:
             if _pair(each) not in seen:
                 yield f"{each['case']} ({each['candidate']}): {wanted[gate]}"

@@ -11,6 +11,7 @@ from torchrig.results.values import spell
 from torchrig.schemas import schema
 
 _LARGEST = 2**64  # no integer of a result is larger
+_COUNTED = (FIRST_CALL, COMPILE, "import_time", "setup_time", "sustained_", "graph")
 
 
 def restore_whole_numbers(result: Result) -> None:
@@ -26,7 +27,7 @@ def restore_whole_numbers(result: Result) -> None:
             _as_spelt(config, case["id"])
         for each in case["measurements"]:
             for name, metric in each["metrics"].items() if each["rounds"] else ():
-                if name in (FIRST_CALL, COMPILE) or metric["unit"] == "bytes":
+                if name.startswith(_COUNTED) or metric["unit"] == "bytes":
                     _as_counted(metric)
 
 

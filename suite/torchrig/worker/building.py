@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import sys
+from contextlib import nullcontext
 from importlib import import_module
+from typing import Callable, ContextManager
 
 from torchrig.protocol import Build
 from torchrig.worker import conditions
 from torchrig.worker.devices import DEVICES
 from torchrig.worker.failures import Failed
+from torchrig.worker.imports import PRELOADABLE
 from torchrig.workloads.interface import Request, Step
-
-# Slow imports that torch makes on first use and that are safe before a fork. Once a case has
-# needed one, the parent loads it.
-PRELOADABLE = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo", "torchvision")
 
 
 class Builder:
@@ -30,7 +29,7 @@ class Builder:
         self.threads = conditions.Threads(axes["threads"], self.device.pinned, options["instances"])
         conditions.set_record_function(axes.get("record_function", "stock"))
 
-    def step(self) -> Step:
+    def step(self, importing: Callable[[], ContextManager[None]] = nullcontext) -> Step:
         build = self._build
         conditions.seed()
         step = self.device.build(
@@ -39,6 +38,7 @@ class Builder:
                 name=(build["arm"], build["case"]),
                 cache=build["compile_cache"],
                 files=build["files"],
+                importing=importing,
             )
         )
         if build["options"].get("compile_only"):

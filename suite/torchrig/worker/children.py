@@ -12,15 +12,17 @@ from contextlib import suppress
 from typing import IO, Any
 
 from torchrig import protocol
-from torchrig.protocol import Failure, FailureStatus, Request
+from torchrig.protocol import Failure, FailureStatus, Open, Request, Sample, Sustain
 from torchrig.worker import machine
+from torchrig.worker.process_tree import TreeWatch
 
 _OUTPUT_KEPT = 4000  # bytes from the end of what a child printed, shown if it dies
 # A dead child's pipe stays open while its own children live, so look at it now and then.
 _POLL_SECONDS = 0.5
 _JOB_ENDING_SECONDS = 1
 _SPAWNED = (
-    "import sys; sys.path[0] = sys.argv[1]; import torchrig.worker.machine;"
+    "import sys; sys.path[0] = sys.argv[1]; from torchrig.worker.imports import load_torch;"
+    "import gc; gc.disable(); load_torch(); gc.freeze(); gc.enable();"
     "from torchrig.worker.serving import serve; serve(*map(int, sys.argv[2:]))"
 )
 
@@ -45,15 +47,24 @@ class Child:
 
     def ask(self, request: Request[Any]) -> object:
         """The child runs only during this call: an idle OpenMP pool would spin."""
+        if isinstance(request, Sustain):
+            self._spent = 0
+        reads_peak = isinstance(request, Sample) or (isinstance(request, Open) and request.inspect)
+        watch = TreeWatch(self._pid) if reads_peak else None
+        if watch:
+            watch.look()
         started = time.monotonic()
         self._signal(signal.SIGCONT)
         with suppress(BrokenPipeError):
             protocol.send(self._requests, request)
-        reply = self._await(started + self._timeout - self._spent)
+        reply = self._await(started + self._timeout - self._spent, watch)
         self._spent += time.monotonic() - started
         if self._exit is None:
             self._signal(signal.SIGSTOP)
             self._wait(os.WUNTRACED)
+        if watch and reply["status"] == "ok":
+            watch.look()
+            _add_tree_peak(reply, watch)
         return reply
 
     def end(self) -> None:
@@ -67,14 +78,15 @@ class Child:
         self._replies.close()
         os.close(self._output)
 
-    def _await(self, deadline: float) -> object:
+    def _await(self, deadline: float, watch: TreeWatch | None) -> Any:
         watched = [self._replies.fileno(), self._output, self._host.fileno()]
         while self._exit is None:
             left = deadline - time.monotonic()
             if left <= 0:
                 self._kill()
                 return Failure(status="timeout", reason=f"no end after {self._timeout:g} s")
-            ready = select.select(watched, [], [], min(left, _POLL_SECONDS))[0]
+            pause = watch.look_if_due() if watch else _POLL_SECONDS
+            ready = select.select(watched, [], [], min(left, pause))[0]
             if self._host.fileno() in ready:  # the host never sends ahead, so this is its end
                 raise HostGone
             if self._output in ready and not self._read_output():
@@ -120,6 +132,15 @@ class Child:
             pid, status = os.waitpid(self._pid, flags)
             if pid and not os.WIFSTOPPED(status):
                 self._exit = status
+
+
+def _add_tree_peak(reply: Any, watch: TreeWatch) -> None:
+    """A child knows the peak of its own process, and the metric is that of its whole tree."""
+    part, name = (
+        (reply["start"], "startup_memory") if "start" in reply else (reply, "peak_host_memory")
+    )
+    if peak := part["peak"]:
+        part["values"][name] = watch.peak(peak["bytes"], peak["above"])
 
 
 def end_orphans() -> None:

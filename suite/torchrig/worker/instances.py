@@ -30,6 +30,8 @@ from torchrig.protocol import (
     Reply,
     Sample,
     Sampled,
+    Sustain,
+    Sustained,
     Timed,
     ToChild,
 )
@@ -64,6 +66,7 @@ class InstanceGroup:
         conditions["step_ns"] = max(reply["conditions"]["step_ns"] for reply in replies) / count
         conditions["repeats"] *= count
         conditions["loaded"] = []  # these are not forks, so the parent's imports don't help them
+        whole["start"] = {"values": {}, "peak": None, "slow_imports": []}
         if first := whole["first_call"]:
             firsts = [reply["first_call"] for reply in replies if reply["first_call"]]
             first["first_call_ns"] = max(each["first_call_ns"] for each in firsts)
@@ -77,11 +80,18 @@ class InstanceGroup:
             "ns": max(reply["ns"] for reply in replies),
             "page_faults": sum(reply["page_faults"] for reply in replies),
             "readings": [each for reply in replies for each in reply["readings"]],
+            "graphs": replies[0]["graphs"],
         }
 
     def sample(self, request: Sample) -> Sampled:
-        values = _greatest([reply["values"] for reply in self._ask(request)])
-        return {"status": "ok", "values": values}
+        replies = self._ask(request)
+        values = _greatest([reply["values"] for reply in replies])
+        if peaks := [reply["peak"]["bytes"] for reply in replies if reply["peak"]]:
+            values["peak_host_memory"] = max(peaks)
+        return {"status": "ok", "values": values, "peak": None}
+
+    def sustain(self, _request: Sustain) -> Sustained:
+        raise Unsupported("several instances have no sustained run")
 
     def profile(self, _request: Profile) -> Profiled:
         raise Unsupported("several instances can't be profiled")

@@ -22,9 +22,11 @@ USABLE = sorted(os.sched_getaffinity(0) if sys.platform == "linux" else range(os
 del USABLE[int(os.environ.get("SLURM_CPUS_ON_NODE") or len(USABLE)) :]
 
 
-def _read(path: str) -> str:
+def read(path: str) -> str:
+    """Empty if there is no such file."""
     try:
-        return Path(path).read_text(errors="replace").strip()
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode(errors="replace").strip()
     except OSError:
         return ""
 
@@ -33,19 +35,19 @@ def cores() -> tuple[list[int], int]:
     """The usable CPUs, with one of each physical core first, and how many those are."""
     first: dict[object, int] = {}
     for cpu in USABLE:
-        first.setdefault(_read(f"{_CPUS}/cpu{cpu}/topology/thread_siblings_list") or cpu, cpu)
+        first.setdefault(read(f"{_CPUS}/cpu{cpu}/topology/thread_siblings_list") or cpu, cpu)
     return [*first.values(), *(cpu for cpu in USABLE if cpu not in first.values())], len(first)
 
 
 def identity() -> str:
     """The same inside and outside a container, and gives away no name."""
-    text = _read("/proc/sys/kernel/random/boot_id") or platform.node()
+    text = read("/proc/sys/kernel/random/boot_id") or platform.node()
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 def hardware() -> dict[str, Any]:
     usable, physical = cores()
-    model = re.search(r"^model name\s*: (.*)", _read("/proc/cpuinfo"), re.MULTILINE)
+    model = re.search(r"^model name\s*: (.*)", read("/proc/cpuinfo"), re.MULTILINE)
     known = {
         "cpu": model[1] if model else platform.processor(),
         "cores": len(usable),
@@ -54,7 +56,7 @@ def hardware() -> dict[str, Any]:
         "os": f"{platform.system()} {platform.release()}",
         "machine": platform.machine(),
         "node": os.environ.get("SLURMD_NODENAME"),
-        "governor": _read(f"{_CPUS}/cpu{usable[0]}/cpufreq/scaling_governor"),
+        "governor": read(f"{_CPUS}/cpu{usable[0]}/cpufreq/scaling_governor"),
         "cpu_quota": _cpu_quota(),
         "memory_limit_bytes": _memory_limit(),
     }
@@ -64,7 +66,7 @@ def hardware() -> dict[str, Any]:
 def _cgroups(controller: str) -> list[str]:
     """The folders whose limits bind this process, under cgroup v1 or v2."""
     folders = []
-    for line in _read("/proc/self/cgroup").splitlines():
+    for line in read("/proc/self/cgroup").splitlines():
         _, controllers, group = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             root = f"{_CGROUP}/{controllers}"
@@ -76,8 +78,8 @@ def _cpu_quota() -> float | None:
     """In cores. A quota throttles in bursts, where a set of CPUs does not."""
     quotas = []
     for folder in _cgroups("cpu"):
-        old = f"{_read(f'{folder}/cpu.cfs_quota_us')} {_read(f'{folder}/cpu.cfs_period_us')}"
-        quota, _, period = (_read(f"{folder}/cpu.max") or old).partition(" ")
+        old = f"{read(f'{folder}/cpu.cfs_quota_us')} {read(f'{folder}/cpu.cfs_period_us')}"
+        quota, _, period = (read(f"{folder}/cpu.max") or old).partition(" ")
         if quota.isdigit():
             quotas.append(int(quota) / int(period))
     return min(quotas, default=None)
@@ -85,7 +87,7 @@ def _cpu_quota() -> float | None:
 
 def _memory_limit() -> int | None:
     limits = [
-        _read(f"{folder}/memory.max") or _read(f"{folder}/memory.limit_in_bytes")
+        read(f"{folder}/memory.max") or read(f"{folder}/memory.limit_in_bytes")
         for folder in _cgroups("memory")
     ]
     # cgroup v1 writes "no limit" as a number near 2**63.
@@ -103,24 +105,30 @@ def children() -> list[int]:
     return [
         int(path.name)
         for path in Path("/proc").glob("[0-9]*")
-        if _read(f"{path}/stat").rpartition(")")[2].split()[1:2] == ours
+        if read(f"{path}/stat").rpartition(")")[2].split()[1:2] == ours
     ]
 
 
+def waited_ns() -> int:
+    """How long this thread has been ready to run while another had its core."""
+    fields = read("/proc/thread-self/schedstat").split()
+    return int(fields[1]) if fields else 0
+
+
 def oom_kills() -> int:
-    count = re.search(r"^oom_kill (\d+)", _read("/proc/vmstat"), re.MULTILINE)
+    count = re.search(r"^oom_kill (\d+)", read("/proc/vmstat"), re.MULTILINE)
     return int(count[1]) if count else 0
 
 
 def available_memory() -> int:
     """Bytes; 0 if unknown."""
-    free = re.search(r"^MemAvailable:\s*(\d+)", _read("/proc/meminfo"), re.MULTILINE)
+    free = re.search(r"^MemAvailable:\s*(\d+)", read("/proc/meminfo"), re.MULTILINE)
     available = int(free[1]) * 1024 if free else 0
     return min(available, _memory_limit() or available)
 
 
 def cpu_seconds() -> CpuSeconds:
     """CPU time used so far by the whole machine, and by this process and its ended children."""
-    ticks = [int(field) for field in _read("/proc/stat").partition("\n")[0].split()[1:9]]
+    ticks = [int(field) for field in read("/proc/stat").partition("\n")[0].split()[1:9]]
     busy = (sum(ticks) - ticks[3] - ticks[4]) / os.sysconf("SC_CLK_TCK") if ticks else None
     return {"status": "ok", "machine": busy, "own": sum(os.times()[:4])}

@@ -13,7 +13,8 @@ import shutil
 import signal
 import sys
 import traceback
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
@@ -32,7 +33,7 @@ from torchrig.protocol import (
     ToChild,
     Usage,
 )
-from torchrig.worker import machine
+from torchrig.worker import imports, machine
 from torchrig.worker.children import Child, HostGone, end_orphans
 
 _INQUIRY = ""  # the slot of a child that answers once; no arm has that label
@@ -48,8 +49,10 @@ def main(start: protocol.Startup) -> None:
     server = Server(requests, start["spawn"])
     padding = bytearray(start["padding"])  # noqa: F841  (held, to shift the heap)
     try:
-        _load(["torch", "torchrig.worker.serving"])
-        protocol.send(replies, DONE)
+        with _freezing():
+            cold = imports.load_torch()
+            import_module("torchrig.worker.serving")
+        protocol.send(replies, protocol.Ready(status="ok", cold=cold))
         while (request := protocol.receive(requests)) is not None:
             protocol.send(replies, server.answer(request))
     except (HostGone, ConnectionError):
@@ -63,12 +66,12 @@ def main(start: protocol.Startup) -> None:
         os._exit(0)  # unloading torch takes as long as several cases
 
 
-def _load(modules: list[str]) -> None:
+@contextmanager
+def _freezing() -> Iterator[None]:
     """Import without collecting, then freeze: a child's collector would copy every page."""
     gc.disable()
     try:
-        for module in modules:
-            import_module(module)
+        yield
         if sys.platform == "linux":
             os.sched_setaffinity(0, machine.USABLE)
     finally:
@@ -84,7 +87,8 @@ class Server:
 
     def answer(self, request: Request[Any]) -> object:
         if isinstance(request, Open):
-            self._children[request.slot] = Child(self._requests, request.timeout, self._spawn)
+            spawn = self._spawn or request.new_interpreter
+            self._children[request.slot] = Child(self._requests, request.timeout, spawn)
         if isinstance(request, ToChild):
             return self._children[request.slot].ask(request)
         if isinstance(request, Inquiry):
@@ -105,8 +109,8 @@ class Server:
         elif isinstance(request, Preload):
             for module in request.modules:
                 # A broken import is the failure of the cases that need it, which try again.
-                with suppress(Exception):
-                    _load([module])
+                with suppress(Exception), _freezing():
+                    import_module(module)
         elif isinstance(request, Append):
             path = Path(request.path)
             path.parent.mkdir(parents=True, exist_ok=True)

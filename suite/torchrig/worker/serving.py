@@ -7,7 +7,7 @@ import os
 from typing import Any, Callable
 
 from torchrig import protocol
-from torchrig.worker import conditions, probe
+from torchrig.worker import conditions, machine, probe
 from torchrig.worker.failures import failure_of
 from torchrig.worker.instances import InstanceGroup
 from torchrig.worker.recording.recorder import record
@@ -22,6 +22,7 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
     requests, replies = os.fdopen(requests_descriptor, "rb"), os.fdopen(replies_descriptor, "wb")
     faulthandler.enable()
     conditions.become_expendable()
+    machine.adopt_orphans()  # so that a daemon stays in the tree whose memory is read
     session: Session | InstanceGroup = Session()
     while (request := protocol.receive(requests)) is not None:
         opens = isinstance(request, protocol.Open)
@@ -31,6 +32,7 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
             protocol.Open: session.open,
             protocol.Block: session.block,
             protocol.Sample: session.sample,
+            protocol.Sustain: session.sustain,
             protocol.Profile: session.profile,
             protocol.Release: session.release,
             protocol.Record: record,

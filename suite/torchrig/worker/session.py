@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import resource
-from time import perf_counter_ns
 
 import torch
 
 from torchrig import protocol
-from torchrig.worker import conditions, fingerprints, profiling
+from torchrig.worker import fingerprints, graphs, profiling
+from torchrig.worker.background import Background
 from torchrig.worker.building import Builder
 from torchrig.worker.memory import PeakMemory
+from torchrig.worker.startup import Starter
+from torchrig.worker.sustained import SustainedRun
 from torchrig.worker.timing import COMPILED_WARM_STEPS, time_block, warm_up
-from torchrig.workloads import modes
 
 
 class Session:
@@ -25,28 +26,28 @@ class Session:
         self._threads.pin(request.lane + device.rank)
         self._padding = bytearray(request.padding)
         self._peak_memory = PeakMemory()
-        step = self._step = builder.step()
         compiled = axes.get("mode", "eager") != "eager"
-        starting_ns = perf_counter_ns() - modes.converted_at
-        first = self._first_call() if request.inspect else None
-        if compiled and first:
-            early_ns = time_block(step.call, COMPILED_WARM_STEPS, device.synchronize)
-            starting_ns += first["first_call_ns"] + early_ns
+        starter = Starter(builder, self._peak_memory, compiled)
+        step = self._step = starter.step
+        self._background, self._waits = Background(), request.waits
+        self._sustained = SustainedRun(step.call, device, self._background)
+        first = starter.first_call() if request.inspect else None
+        if not first:
+            time_block(step.call, 1 + compiled * COMPILED_WARM_STEPS, device.synchronize)
+        elif options["timing"] == "wall":
+            self._waits = self._background.outlasts(step.call, device.synchronize)
         for _ in range(request.warm_calls):
             step.call()
-        wall_ns = warm_up(
-            step.call,
-            device.synchronize,
-            first_call_made=request.inspect,
-            compiled=compiled and not request.inspect,
-        )
+        if self._waits:
+            self._background.look()
+        wall_ns = warm_up(step.call, self._finish, sure=request.inspect)
         self._device_peaks = device.peaks(step)
         if first:
             first["drifts"] = fingerprints.input_hash(step.inputs) != first["input_hash"]
             first["costs"] = device.costs(step, wall_ns)
-            if compiled:
+            if starter.compiling_ns is not None:
                 work_ns = (1 + COMPILED_WARM_STEPS) * wall_ns
-                first["costs"]["compile"] = max(0, round(starting_ns - work_ns))
+                first["costs"]["compile"] = max(0, round(starter.compiling_ns - work_ns))
         call_ns, block_ns = device.block_size(step, wall_ns)
         seen: protocol.Conditions = {
             "step_ns": call_ns / step.repeats,
@@ -61,48 +62,46 @@ class Session:
             "threads": torch.get_num_threads(),
             "threads_asked": self._threads.count,
             "loaded": builder.loaded(),
+            "waits": self._waits,
         }
-        return {"status": "ok", "conditions": seen, "first_call": first}
+        return {"status": "ok", "conditions": seen, "first_call": first, "start": starter.seen}
 
-    def _first_call(self) -> protocol.FirstCall:
-        input_hash = fingerprints.input_hash(self._step.inputs)
-        conditions.seed()
-        outputs = []
-        first_call_ns = time_block(
-            lambda: outputs.append(self._step.call()), 1, self._device.synchronize
-        )
-        work = dict(self._step.work)
-        if self._step.traffic:
-            work["bytes"] = self._step.traffic(outputs[0])
-        return {
-            "input_hash": input_hash,
-            "first_call_ns": first_call_ns,
-            "drifts": False,
-            "work": work,
-            "costs": {},
-            "finite": fingerprints.is_finite(outputs[0]),
-        }
+    def _finish(self) -> None:
+        self._device.synchronize()
+        if self._waits:
+            self._background.wait()
 
     def sample(self, _request: protocol.Sample) -> protocol.Sampled:
-        peak = self._peak_memory.during(
-            lambda: time_block(self._step.call, 1, self._device.synchronize)
-        )
-        host = {} if peak is None else {"peak_host_memory": peak}
-        return {"status": "ok", "values": {**host, **self._device_peaks}}
+        peak = self._peak_memory.during(lambda: time_block(self._step.call, 1, self._finish))
+        return {"status": "ok", "values": dict(self._device_peaks), "peak": peak}
+
+    def sustain(self, request: protocol.Sustain) -> protocol.Sustained:
+        self._threads.pin(self._device.rank)
+        return self._sustained.go_on(request)
 
     def block(self, request: protocol.Block) -> protocol.Timed:
         self._threads.pin(self._device.rank)
         for _ in range(request.lead_in):
             self._step.call()
+        if self._waits:
+            self._background.look()
+            self._background.wait()
         faults = _page_faults()
         elapsed = self._device.time(self._step, request.calls)
+        if self._waits:
+            elapsed += self._background.wait()
         faults, seen = _page_faults() - faults, self._device.readings()
         if request.single:
             seen["ns"] = elapsed
             if self._step.streamed:
                 seen["latency_ns"] = self._device.latency(elapsed)
-        readings = [seen] if seen else []
-        return {"status": "ok", "ns": elapsed, "page_faults": faults, "readings": readings}
+        return {
+            "status": "ok",
+            "ns": elapsed,
+            "page_faults": faults,
+            "readings": [seen] if seen else [],
+            "graphs": graphs.counted(),
+        }
 
     def profile(self, request: protocol.Profile) -> protocol.Profiled:
         self._threads.pin(self._device.rank)

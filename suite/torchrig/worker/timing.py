@@ -33,15 +33,14 @@ def time_block(
 def warm_up(
     step: Callable[[], object],
     synchronize: Callable[[], object],
-    first_call_made: bool,
-    compiled: bool,
+    sure: bool,
     clock: Callable[[], int] = perf_counter_ns,
 ) -> float:
-    """Reach the steady state, and return a rough time for one step."""
-    for _ in range((not first_call_made) + compiled * COMPILED_WARM_STEPS):
-        step()
-    # Only the first round sizes its blocks by this estimate, so only there must it be sure.
-    trials = _SIZING_TRIALS if first_call_made else 0
+    """After the first calls, reach the steady state, and return a rough time for one step.
+
+    Only the first round sizes its blocks by that, so only there must it be `sure`.
+    """
+    trials = _SIZING_TRIALS if sure else 0
     steps, spent, best = 1, 0, float("inf")
     while spent < _WARM_NS or (trials > 0 and spent < _SIZING_NS):
         elapsed = time_block(step, steps, synchronize, clock)

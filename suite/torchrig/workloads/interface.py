@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, ContextManager, Mapping
 
 
 class Unsupported(Exception):
@@ -19,7 +20,8 @@ class Request:
     """One case in one arm. `axes` holds the shared axes and `params` the workload's own.
 
     `name` is the arm's label and the case's id. `cache` is a folder for what they compile, and
-    `files` holds what the host has sent. Both last for the run.
+    `files` holds what the host has sent. Both last for the run. A user's file runs inside
+    `importing`, so that its time counts as an import's.
     """
 
     definition: dict[str, Any]
@@ -29,6 +31,7 @@ class Request:
     name: tuple[str, ...] = ()
     cache: str = ""
     files: str = ""
+    importing: Callable[[], ContextManager[None]] = nullcontext
 
 
 @dataclass(frozen=True)

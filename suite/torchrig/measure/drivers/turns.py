@@ -85,6 +85,8 @@ class TurnTaker:
         outcome = self._visit.outcomes[arm.label]
         outcome["round"]["blocks_ns"].append(reply["ns"])
         outcome["round"]["page_faults"] += reply["page_faults"]
+        if "inspection" in outcome:
+            outcome["graphs"] = reply["graphs"]
         for label in self._waited_ns:
             self._waited_ns[label] += reply["ns"]
         self._waited_ns[arm.label] = 0

@@ -7,8 +7,8 @@ from typing import cast
 
 from torchrig.hashing import fingerprint
 from torchrig.measure.pool import MAX_PADDING, WorkerPool, Workers, ask_all, files_folder
-from torchrig.measure.run_state import CaseRecord, Inspection, Outcome
-from torchrig.plan.planning import Arm, FixedTiming, Settings
+from torchrig.measure.run_state import CaseRecord, Inspection, Outcome, Turns
+from torchrig.plan.planning import Arm, FixedTiming, Plan, Settings
 from torchrig.protocol import (
     Build,
     Close,
@@ -29,7 +29,11 @@ class RoundContext:
     pool: WorkerPool
     workers: Workers
     number: int
-    settings: Settings
+    plan: Plan
+
+    @property
+    def settings(self) -> Settings:
+        return self.plan.settings
 
     def is_exclusive(self, arm: Arm) -> bool:
         return self.pool.probes[arm.environment]["exclusive"]
@@ -52,37 +56,51 @@ class RoundContext:
 
 
 class Visit:
-    """`conditions` and `outcomes` are by label, and have every arm that was opened."""
+    """`opened`, `conditions` and `outcomes` are by label, and have every arm that was opened."""
 
-    def __init__(self, context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> None:
-        self.context, self.record = context, record
+    def __init__(
+        self, context: RoundContext, record: CaseRecord, arms: Sequence[Arm], turns: Turns
+    ) -> None:
+        self.context, self.record, self.turns = context, record, turns
         self.fixed_timing = context.settings.fixed_timing or FixedTiming()
         self._random = Random(f"{context.settings.seed}/{context.number}/{record.case.id}")
         self.arms = self.shuffled(arms)
+        self.opened: dict[str, Opened] = {}
         self.conditions: dict[str, Conditions] = {}
         self.outcomes: dict[str, Outcome] = {}
+
+    def groups(self, arms: Sequence[Arm]) -> list[list[Arm]]:
+        """The arms that are open together."""
+        return [list(arms)] if arms and self.turns == "block" else [[arm] for arm in arms]
 
     def open(self, arms: Sequence[Arm]) -> None:
         # The first round times first calls, so there arms open alone. Later, each gets a lane.
         known = [each for arm in arms if (each := self.record.arms[arm.label].inspection)]
         for wave in waves(arms, self.lanes(known) if len(known) == len(arms) else 1):
-            requests = [self._opening(arm, lane) for lane, arm in enumerate(wave)]
+            requests = [self.opening(arm, lane) for lane, arm in enumerate(wave)]
             for arm, reply in zip(wave, self.ask_each(wave, requests), strict=True):
                 if reply["status"] != "ok":
                     self.fail(arm, reply)
                     continue
+                self.opened[arm.label] = reply
                 seen = self.conditions[arm.label] = reply["conditions"]
                 self.outcomes[arm.label] = Outcome(status="ok", loaded=seen["loaded"])
                 if first := reply["first_call"]:
                     self.outcomes[arm.label]["inspection"] = Inspection(**seen, **first)
+                    self.outcomes[arm.label]["start"] = reply["start"]
 
     def reopen(self, wave: Sequence[Arm]) -> list[Opened | Failure]:
         """With the stock allocator, and with the slow imports made before the case is built."""
         requests = []
         for lane, arm in enumerate(wave):
-            request = self._opening(arm, lane)
-            request.build["imports"] += self.conditions[arm.label]["loaded"]
-            requests.append(replace(request, allocator="stock", inspect=False, warm_calls=0))
+            request = self.opening(arm, lane)
+            seen = self.conditions[arm.label]
+            request.build["imports"] += seen["loaded"]
+            requests.append(
+                replace(
+                    request, allocator="stock", inspect=False, warm_calls=0, waits=seen["waits"]
+                )
+            )
         return self.ask_each(wave, requests)
 
     def close(self, arms: Sequence[Arm]) -> None:
@@ -112,16 +130,18 @@ class Visit:
         threads = max((each["threads"] for each in arms), default=1)
         return max(1, self.context.pool.cores // threads)
 
-    def _opening(self, arm: Arm, lane: int) -> Open:
+    def opening(self, arm: Arm, lane: int = 0) -> Open:
+        known = self.record.arms[arm.label].inspection
         return Open(
             arm.label,
             self.context.settings.timeout,
             self.context.build_of(self.record, arm),
             self.record.case.allocator,
-            inspect=self.record.arms[arm.label].inspection is None,
+            inspect=known is None,
             warm_calls=self.fixed_timing.warm_calls,
             lane=lane,
             padding=self._random.randrange(MAX_PADDING),
+            waits=bool(known and known.get("waits")),  # an earlier release's journal does not say
         )
 
 

@@ -87,6 +87,14 @@ class Cpu:
         """Those of the device's own memory, in one step. A clock has taken none of it yet."""
         return {}
 
+    def startup_peaks(self) -> dict[str, int]:
+        """Those of the device's own memory, from the start to the end of the first call."""
+        return {}
+
+    def allocated(self) -> int | None:
+        """The bytes of the tensors that are on the device now."""
+        return None
+
     def release(self) -> None:
         """Let go of an exclusive device in good order. The process is killed afterwards."""
 

@@ -57,6 +57,13 @@ class Cuda(Cpu):
         peak = torch.cuda.max_memory_allocated(self.handle) - self._clock.own_bytes
         return {"peak_device_memory": peak}
 
+    def startup_peaks(self) -> dict[str, int]:
+        peak = torch.cuda.max_memory_allocated(self.handle) - self._clock.own_bytes
+        return {"startup_device_memory": peak}
+
+    def allocated(self) -> int:
+        return int(torch.cuda.memory_allocated(self.handle))
+
     def costs(self, step: Step, call_ns: float) -> dict[str, float]:
         calls = max(1, int(self.block_ns / call_ns))
         joules = energy_of(

@@ -73,7 +73,8 @@ def _plain(value: Any) -> Any:
 
 def build(request: Request) -> Model | Step:
     params, name = deepcopy(request.params), request.definition["function"]
-    function = _marked(request.definition, params.pop(PATHS)).get(name)
+    with request.importing():
+        function = _marked(request.definition, params.pop(PATHS)).get(name)
     if function is None:
         raise Unsupported(f"in this environment, the file has no workload {name}")
     scope = {"inspect": inspect, "function": function, "params": params, "device": request.device}

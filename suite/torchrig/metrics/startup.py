@@ -1,0 +1,60 @@
+"""What a case costs once: its imports, its setup, its first call and compiling, and their peak."""
+
+from torchrig.metrics.kinds import Evidence
+from torchrig.metrics.peak_memory import PEAK_HOST_MEMORY
+from torchrig.metrics.screened import ScreenedMetric
+from torchrig.metrics.step_time import STEP_TIME
+from torchrig.results.document import COMPILE, FIRST_CALL, Metric
+from torchrig.stats.verdicts import Rule
+
+# Nobody notices less, and reading a library's code from the disk can take as long.
+_FLOOR_MS = 50
+
+
+class _StartupTime(ScreenedMetric):
+    def remark(self, baseline: Metric, candidate: Metric) -> str | None:
+        floored = min(baseline["value"], candidate["value"]) < self.floor
+        return f"under {_FLOOR_MS} ms counts as that much" if floored else None
+
+
+class _FirstCall(_StartupTime):
+    def differs(self, baseline: Evidence, candidate: Evidence, rule: Rule) -> bool:
+        """Only by more than a steady step does, which is judged anyway."""
+        if not super().differs(baseline, candidate, rule):
+            return False
+        before, after = (
+            arm.screens[self.name] - (STEP_TIME.figure(arm) or {"value": 0})["value"]
+            for arm in (baseline, candidate)
+        )
+        return abs(after - before) > self.floor / 2
+
+
+class _StartupMemory(ScreenedMetric):
+    def remark(self, baseline: Metric, candidate: Metric) -> str | None:
+        return PEAK_HOST_MEMORY.remark(baseline, candidate)
+
+    def negligible(self, baseline: Metric, candidate: Metric) -> str | None:
+        return PEAK_HOST_MEMORY.negligible(baseline, candidate)
+
+
+def _time(name: str, title: str, kind: type[_StartupTime] = _StartupTime) -> ScreenedMetric:
+    return kind(name, "ns", "startup", "slower", "faster", floor=_FLOOR_MS * 1e6, title=title)
+
+
+IMPORT_TIME = _time("import_time", "import time")
+SETUP_TIME = _time("setup_time", "setup time")
+FIRST_CALL_TIME = _time(FIRST_CALL, "first call", _FirstCall)
+COMPILE_TIME = _time(COMPILE, "compile time")
+STARTUP_MEMORY = _StartupMemory(
+    *("startup_memory", "bytes", "memory", "larger", "smaller"),
+    floor=PEAK_HOST_MEMORY.floor,
+    title="start-up memory",
+    noise=0.05,
+)
+STARTUP_DEVICE_MEMORY = ScreenedMetric(
+    *("startup_device_memory", "bytes", "memory", "larger", "smaller"),
+    title="start-up memory on the device",
+    noise=0,
+)
+# A sample of these needs a cold start. One of the import time comes with every round.
+COLD_START = (SETUP_TIME, FIRST_CALL_TIME, COMPILE_TIME, STARTUP_MEMORY, STARTUP_DEVICE_MEMORY)

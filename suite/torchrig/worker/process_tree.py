@@ -1,0 +1,80 @@
+"""The processes that a case has started, and the memory that they add to its own."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from contextlib import suppress
+
+from torchrig.worker import machine
+
+_WATCH_SECONDS = 0.005
+_WATCH_SHARE = 0.05  # of the time may go to looking, which takes longer for large processes
+
+
+def tasks(pid: int) -> list[str]:
+    """The folder of each of its threads."""
+    try:
+        return [f"/proc/{pid}/task/{thread}" for thread in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def descendants(pid: int) -> list[int]:
+    found = [
+        int(child) for task in tasks(pid) for child in machine.read(f"{task}/children").split()
+    ]
+    return found + [each for child in found for each in descendants(child)]
+
+
+def resident(pid: int | str = "self", field: str = "VmRSS") -> int | None:
+    """Less the pages of files, which are mostly libraries' code and which the kernel can drop."""
+    sizes = _sizes(f"/proc/{pid}/status")
+    return sizes[field] - sizes["RssFile"] if {field, "RssFile"} <= sizes.keys() else None
+
+
+def added_by_descendants(pid: int) -> int:
+    """The bytes that they have resident and `pid` has not, with shared pages counted once.
+
+    Only root may ask which pages two processes share, so this is the greater of two lower bounds.
+    The first is close for forks of `pid`, and the second for programs that it has launched.
+    """
+    others = [sizes for each in descendants(pid) if (sizes := _sizes(f"/proc/{each}/smaps_rollup"))]
+    if not others or not (own := _sizes(f"/proc/{pid}/smaps_rollup")):
+        return 0
+    among_them = max(each["Shared_Dirty"] for each in others) - own["Shared_Dirty"]
+    private = sum(each["Private_Dirty"] for each in others)
+    shares = sum(each.get("Pss_Anon", 0) + each.get("Pss_Shmem", 0) for each in (own, *others))
+    return max(private + max(0, among_them), shares - (resident(pid) or 0))
+
+
+def _sizes(path: str) -> dict[str, int]:
+    return {k: int(v) * 1024 for k, v in re.findall(r"(\w+):\s+(\d+) kB", machine.read(path))}
+
+
+class TreeWatch:
+    """Looks at a child's tree from outside, since the kernel keeps a peak only for one process."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid, self._due = pid, 0.0
+        self._seen: list[tuple[int, int]] = []
+
+    def look_if_due(self) -> float:
+        """Returns the seconds until the next look."""
+        started = time.monotonic()
+        if started >= self._due:
+            self.look()
+            self._due = started + max(_WATCH_SECONDS, (time.monotonic() - started) / _WATCH_SHARE)
+        return max(0.0, self._due - time.monotonic())
+
+    def look(self) -> None:
+        with suppress(KeyError):  # a process was ending
+            added = added_by_descendants(self._pid)
+            self._seen.append(((added and resident(self._pid)) or 0, added))
+
+    def peak(self, own_peak: int, before: int) -> int:
+        """`own_peak` is what the child itself read, above the `before` bytes that it began with."""
+        throughout = min((added for _, added in self._seen), default=0)
+        together = (min(own_peak, max(0, own - before)) + added for own, added in self._seen)
+        return max([own_peak + throughout, *together])
