@@ -123,6 +123,13 @@ def calibrate(session: nox.Session) -> None:
     session.run("python", "benchmarks/calibrate.py", *session.posargs)
 
 
+@nox.session(default=False)
+def costs(session: nox.Session) -> None:
+    """Measure whether stalls, leaks and slow starts are found, and what looking for them costs."""
+    session.install("--editable", ".")
+    session.run("python", "benchmarks/costs.py", *session.posargs)
+
+
 @nox.session(name="core-coverage", default=False)
 def core_coverage(session: nox.Session) -> None:
     """Count the core operators that the operators suite dispatches."""

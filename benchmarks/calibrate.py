@@ -15,8 +15,8 @@ from statistics import median
 from typing import NamedTuple
 
 from cases import Statement, planted, statements, write_suite
-from driver import Figure, conclude, run, share, times
-from torchrig.results.document import Comparison, Result
+from driver import Figure, alarms, conclude, run, share, times
+from torchrig.results.document import TIME, Comparison, Result
 from torchrig.results.files import read_result
 
 TEN_PERCENT, QUARTER = 10, 40  # one repeat more than these is 10% and 2.5% more work
@@ -103,11 +103,13 @@ def figures(setting: Setting, results: list[Result]) -> Iterator[Figure]:
             what = f"{name}: {100 / repeats:g}% more work called `slower`"
             yield share(what, verdicts.count("slower"), len(verdicts), **bound)
     else:
-        alarms = sum(
-            any(each["verdict"] in ("slower", "faster") for each in times(result))
+        alarmed = sum(bool(alarms(result)) for result in results)
+        yield share(f"{name}: runs with any false alarm", alarmed, len(results), most=0.05)
+        open_costs = sum(
+            any(c["verdict"] == "undecided" and c["metric"] != TIME for c in result["comparisons"])
             for result in results
         )
-        yield share(f"{name}: runs with a false alarm", alarms, len(results), most=0.05)
+        yield share(f"{name}: runs that left another figure undecided", open_costs, len(results))
         same = sum(each["verdict"] == "same" for each in found)
         yield share(f"{name}: called `same`", same, len(found), least=0.9)
     held = sum((c["low"] or 0) <= true_ratio(c) <= (c["high"] or 0) for c in found)

@@ -11,6 +11,7 @@ from torchrig.results.document import TIME, Comparison, Result
 from torchrig.results.files import read_result
 
 TORCHRIG = (sys.executable, "-m", "torchrig")
+_NO_CHANGE = ("same", "undecided", "identical", "close", "unchecked")
 
 
 class Figure(NamedTuple):
@@ -33,6 +34,11 @@ def run(out: Path, *arguments: object) -> Result:
 
 def times(result: Result) -> list[Comparison]:
     return [each for each in result["comparisons"] if each["metric"] == TIME]
+
+
+def alarms(result: Result) -> list[Comparison]:
+    """Every claim of a change, in any figure or check."""
+    return [each for each in result["comparisons"] if each["verdict"] not in _NO_CHANGE]
 
 
 def cpu_python() -> Path:

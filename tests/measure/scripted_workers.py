@@ -153,6 +153,7 @@ def run(folder, pool, resume=False, seed=1, **settings):
     suite = statement_suite("", tuple("uvwxyz"))
     plan = make_plan([suite], Selection(), list(pool.step_ns), Settings(seed, **settings))
     run_state = RunState(plan)
+    folder.mkdir(exist_ok=True)
     with Journal(folder / "journal", {}, run_state, resume) as journal:
         return run_state, Scheduler(run_state, pool, journal, QUIET, count().__next__).run()
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from measure.scripted_workers import ScriptedPool, run
+from measure.scripted_workers import NO_GRAPHS, ScriptedPool, run
 from torchrig import protocol
 from torchrig.environments.workers import WorkerLost
 from torchrig.plan.planning import FixedTiming
@@ -131,7 +131,7 @@ def test_memory_is_read_in_another_child_if_the_timed_one_would_distort_it(tmp_p
 def test_the_least_time_is_reached_even_if_steps_get_faster(tmp_path):
     def fault(pool, worker, request):
         fast = {"status": "ok", "ns": 10**5, "page_faults": 0, "readings": []}
-        return fast if isinstance(request, protocol.Block) else None
+        return fast | {"graphs": NO_GRAPHS} if isinstance(request, protocol.Block) else None
 
     pool = ScriptedPool({"a": 1000, "b": 1000}, fault)
     run_state, _ = run(tmp_path, pool, rounds=1, fixed_timing=FixedTiming(least_seconds=0.03))

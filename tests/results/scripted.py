@@ -73,6 +73,8 @@ def scripted(
         for side in sides:
             if peak and side["status"] == "ok":
                 side["metrics"] |= sampled("peak_host_memory", [peak] * rounds)
+                screen = Stored([], {}, {"startup_memory": peak})
+                side["metrics"]["startup_memory"] = METRICS["startup_memory"].figure(screen)
         result["cases"].append(
             {"id": case, "workload": case, "params": {}, "warnings": [], "measurements": sides}
         )

@@ -10,7 +10,7 @@ from torchrig.metrics.registry import CHECKS, OUTPUTS, WARNINGS
 from torchrig.report.differences import differences
 from torchrig.report.figures import ratio
 from torchrig.report.text import counted
-from torchrig.results.document import TIME, Agreement, Comparison, Measurement, Result
+from torchrig.results.document import TIME, Agreement, Case, Comparison, Result
 from torchrig.results.text import visible
 
 _QUIET_ROWS = 20
@@ -54,7 +54,7 @@ def checks(recorded: Result, new: Result) -> list[Check]:
         case, metric, baseline, candidate = key
         # A case that no longer runs has no row of warnings, and its status is in that of outputs.
         status = after.get((case, OUTPUTS.name, baseline, candidate)) if was["details"] else None
-        if (now := after.get(key, status)) is None:
+        if (now := after.get(key, status) or _screened_out(cases[1].get(case), key, was)) is None:
             continue
         pair = rows[0].get(key), rows[1].get(key)
         failed = any(each and each["status"] != "ok" for each in pair)
@@ -75,6 +75,13 @@ def checks(recorded: Result, new: Result) -> list[Check]:
             }
         )
     return checked
+
+
+def _screened_out(case: Case | None, key: Key, was: Seen) -> Seen | None:
+    """A cost has no row where its screen sees nothing, and then a change in it did not hold."""
+    sides = [each for each in case["measurements"] if each["arm"] in key[2:]] if case else []
+    screened = sum("screen" in each["metrics"].get(key[1], {}) for each in sides) == 2
+    return _plain("not seen by the screen") if screened and was["outcome"] != "same" else None
 
 
 def changes(recorded: Result, new: Result) -> list[dict[str, Any]]:
@@ -164,7 +171,9 @@ def _outcomes(result: Result, rows: dict[Key, Comparison]) -> dict[Key, Seen]:
             key: _compared(each, rows.get((key[0], OUTPUTS.name, *key[2:])))
             for key, each in rows.items()
         }
-    return {(case, TIME, None, each["arm"]): _measured(each) for case, each in measured} | eager
+    return {
+        (case, TIME, None, each["arm"]): _plain(each["status"]) for case, each in measured
+    } | eager
 
 
 def _against_eager(outputs: Agreement) -> Seen:
@@ -194,10 +203,8 @@ def _compared(each: Comparison, outputs: Comparison | None) -> Seen:
     }
 
 
-def _measured(each: Measurement) -> Seen:
-    return Seen(
-        outcome=each["status"], ratio=None, low=None, high=None, outputs_agree=None, details=[]
-    )
+def _plain(outcome: str) -> Seen:
+    return Seen(outcome=outcome, ratio=None, low=None, high=None, outputs_agree=None, details=[])
 
 
 def _held(was: Seen, now: Seen) -> bool | None:

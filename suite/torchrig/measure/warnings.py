@@ -44,6 +44,8 @@ def arm_warnings(label: str, arm: ArmRecord) -> Iterator[str]:
             f"Its {title} was not measured in {label}, but its time stands: "
             f"{failure['reason']}. If it can't run for long, add --sustain 0."
         )
+    if arm.screens and arm.inspection["instances"] > 1:
+        yield "Several instances make no sustained run, so stalls and leaks were not looked for."
     if arm.graphs and (late := arm.graphs["graphs"] - arm.inspection["graphs"]["graphs"]):
         yield (
             f"It compiled {late} more graph{'s' * (late > 1)} in {label} after its first steps. "

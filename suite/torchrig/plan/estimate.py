@@ -1,7 +1,15 @@
 """A rough cost for a plan, before anything is built."""
 
 from torchrig.plan.cases import Case
-from torchrig.plan.planning import BLOCKS, FEWEST_BLOCKS, ROUND_NS, Plan
+from torchrig.plan.planning import (
+    BLOCKS,
+    FEWEST_BLOCKS,
+    FEWEST_SUSTAINED,
+    ROUND_NS,
+    SUSTAINED_NS,
+    SUSTAINED_STEPS,
+    Plan,
+)
 from torchrig.protocol import RECORDED_CALLS
 
 # Seconds on a 2-core virtual machine, from the rounds of the built-in suites.
@@ -12,6 +20,7 @@ _MODEL_BUILD = 0.3
 _COMPILE = 20.0  # once; later rounds find it in the cache
 _COMPILED_OPEN = 2.0
 _RECORDING = 0.05  # one arm of a case: a fork, building, and hashing its outputs
+_SHORT_SCREEN = 0.15  # the sustained run of a statement
 _USUAL_LOOKS = 3  # those before --budget doubles the rounds
 
 
@@ -37,6 +46,14 @@ def _check_seconds(case: Case) -> float:
     )
 
 
+def _once_seconds(plan: Plan, case: Case) -> float:
+    """What one arm spends in the first round alone, if its screens see nothing."""
+    step, usual = _step_seconds(case), SUSTAINED_NS / 1e9
+    sustained = plan.settings.sustain or min(usual, max(_SHORT_SCREEN, SUSTAINED_STEPS * step))
+    screen = max(sustained, FEWEST_SUSTAINED * step)
+    return _COMPILE * _compiles(case) + screen * plan.screens(case)
+
+
 def _step_seconds(case: Case) -> float:
     return case.workload.step_seconds * (3 if case.axes.get("pass") == "train" else 1)
 
@@ -47,7 +64,7 @@ def case_seconds(plan: Plan, case: Case) -> float:
     if not plan.settings.timed:
         return sum(map(_check_seconds, sides))
     each = sum(round_seconds(side, plan.settings.single_steps) for side in sides)
-    return _COMPILE * sum(map(_compiles, sides)) + each * plan.rule.looks[0].rounds
+    return sum(_once_seconds(plan, side) for side in sides) + each * plan.rule.looks[0].rounds
 
 
 def estimate(plan: Plan) -> list[tuple[int, float]]:
@@ -56,7 +73,7 @@ def estimate(plan: Plan) -> list[tuple[int, float]]:
     if not plan.settings.timed:
         return [(1, _INTERPRETERS + sum(map(_check_seconds, cases)))] * 2
     each = _INTERPRETERS + sum(round_seconds(case, plan.settings.single_steps) for case in cases)
-    once = _COMPILE * sum(map(_compiles, cases))
+    once = sum(_once_seconds(plan, case) for case in cases)
     looks, budget = plan.rule.looks[:_USUAL_LOOKS], plan.settings.budget or float("inf")
     return [(look.rounds, min(budget, once + each * look.rounds)) for look in (looks[0], looks[-1])]
 

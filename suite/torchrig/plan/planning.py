@@ -18,6 +18,7 @@ BLOCKS = 20
 ROUND_NS = 400e6
 FEWEST_BLOCKS = 3  # a median must be able to ignore one
 SUSTAINED_STEPS, SUSTAINED_NS = 1000, 3e9  # a sustained run ends at whichever comes first
+FEWEST_SUSTAINED = 6  # steps; two in each third, for a leak
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,9 @@ from statistics import median
 
 from torchrig.measure.drivers.visit import Visit
 from torchrig.metrics.leak import LEAK, Leak, leak_of, may_leak
-from torchrig.plan.planning import SUSTAINED_NS, SUSTAINED_STEPS, Arm
+from torchrig.plan.planning import FEWEST_SUSTAINED, SUSTAINED_NS, SUSTAINED_STEPS, Arm
 from torchrig.protocol import Collector, Failure, Graphs, Held, Sustain
 
-_FEWEST_STEPS = 6  # two in each third, for a leak
 _SHORTEST_NS = 20e6  # a very fast step makes more steps, or one interrupt would move the total
 _MOST_STEPS = 2_000_000
 # Short enough that the arms see the same machine, and long enough to hide the change of arms.
@@ -97,7 +96,7 @@ class Sustainer:
             before, done = done, min(len(each.steps_ns) for each in seen)
             spent += max(sum(each.steps_ns[before:done]) for each in seen)
             is_over = spent >= most_ns or any(each.growth > self._most_growth for each in seen)
-            if done >= steps or (is_over and done >= _FEWEST_STEPS):
+            if done >= steps or (is_over and done >= FEWEST_SUSTAINED):
                 break
             fitting = int(_SLICE_NS / max(map(self._expected_ns, live)))
             size = max(1, min(fitting, math.ceil(steps / slices), steps - done))

@@ -1,0 +1,98 @@
+"""Planted costs and their harmless twins, in real processes. benchmarks/ has the rates."""
+
+from pathlib import Path
+
+import pytest
+
+from rig import by_id, comparisons, saved_result, suite, torchrig
+
+pytestmark = pytest.mark.torch
+PLANTED = Path(__file__).with_name("planted_costs.py")
+MB = 10**6
+
+
+@pytest.fixture(scope="module")
+def result(cpu_python, tmp_path_factory):
+    """Two rounds are enough for the figures. tests/measure/test_screens.py has the verdicts."""
+    out = tmp_path_factory.mktemp("costs")
+    arms = "-e", "cpu", "-e", "cpu,env.ARM=new", "--runtime", "venv"
+    torchrig("run", PLANTED, *arms, "--rounds", 2, "--sustain", "0.3s", "--out", out)
+    return saved_result(out)
+
+
+def figures(result, case, metric):
+    return [each["metrics"][metric]["value"] for each in by_id(result)[case]["measurements"]]
+
+
+@pytest.mark.parametrize("case", ["stalls", "collects", "moves_work_to_a_thread"])
+def test_the_sustained_run_holds_what_the_step_really_costs(result, case):
+    assert comparisons(result, "sustained_time")[case]["ratio"] > 1.5
+
+
+def test_work_in_the_background_counts_in_the_steady_time_too(result):
+    assert comparisons(result)["moves_work_to_a_thread"]["ratio"] > 1
+    assert "other threads" in " ".join(by_id(result)["moves_work_to_a_thread"]["warnings"])
+
+
+@pytest.mark.parametrize("case", ["leaks_tensors", "leaks_small_objects"])
+def test_a_leak_of_a_kilobyte_is_seen(result, case):
+    before, after = figures(result, case, "leak")
+    assert before < 512
+    assert 1200 <= after < 3000
+    assert comparisons(result, "leak")[case]["rounds"] == 2
+
+
+@pytest.mark.parametrize("case", ["twin_fills_a_cache", "twin_makes_garbage"])
+def test_a_cache_and_garbage_are_no_leak(result, case):
+    assert max(figures(result, case, "leak")) < 512
+    assert case not in comparisons(result, "leak")
+
+
+@pytest.mark.parametrize(
+    ("case", "metric", "added"),
+    [
+        ("peaks_while_loading", "startup_memory", 120 * MB),
+        ("peaks_while_loading", "peak_host_memory", 0),
+        ("holds_memory_in_a_fork", "peak_host_memory", 100 * MB),
+        ("holds_memory_in_a_program", "peak_host_memory", 100 * MB),
+        ("holds_memory_in_a_program", "startup_memory", 100 * MB),
+        ("twin_shares_pages_with_forks", "peak_host_memory", 0),
+    ],
+)
+def test_memory_is_that_of_the_whole_tree_with_shared_pages_once(result, case, metric, added):
+    before, after = figures(result, case, metric)
+    assert after - before == pytest.approx(added, abs=15 * MB)
+
+
+def test_a_slow_first_call_is_sampled_in_cold_processes(result):
+    assert (
+        min(by_id(result)["starts_slowly"]["measurements"][1]["metrics"]["first_call"]["samples"])
+        >= 3e8
+    )
+    assert comparisons(result, "first_call")["starts_slowly"]["rounds"] == 2
+
+
+def test_imports_and_recompiling_are_counted_and_explained(cpu_python, tmp_path):
+    setup = (
+        "import itertools; torch._dynamo.config.cache_size_limit = 4; sizes = itertools.count(50)\n"
+        "def double(x):\n    y = x + 1\n    torch._dynamo.graph_break()\n    return y * 2\n"
+        "double = torch.compile(double, dynamic=False, backend='eager')"
+    )
+    cases = suite(
+        tmp_path,
+        {"name": "imports", "stmt": "import torch"},
+        {"name": "steady", "setup": setup, "stmt": "double(torch.ones(2))"},
+        {"name": "late", "setup": setup, "stmt": "double(torch.ones(2 + (next(sizes) > 500)))"},
+    )
+    flags = "--runtime", "venv", "--rounds", 1, "--sustain", "0.5s", "--out", tmp_path / "out"
+    torchrig("run", cases, *flags)
+    result = saved_result(tmp_path / "out")
+    said = {name: " ".join(case["warnings"]) for name, case in by_id(result).items()}
+    assert "imports a module only once" in said["imports"]
+    assert (
+        figures(result, "imports", "import_time")[0] > 1e4 * figures(result, "imports", "time")[0]
+    )
+    assert [figures(result, "steady", each) for each in ("graphs", "graph_breaks")] == [[2], [1]]
+    assert figures(result, "late", "graphs") == [4]
+    assert "2 more graphs" in said["late"]
+    assert "more graph" not in said["steady"]
