@@ -66,6 +66,15 @@ def test_a_cost_that_the_median_hides_is_slower(tmp_path, step_ns, ratio):
     assert torchrig("report", path, "--fail-on", "memory,startup").code == 0
 
 
+def test_a_stall_that_is_longer_than_the_run_does_not_cut_it_short(tmp_path):
+    early = iter([40])  # only the screen's child meets it so soon
+
+    def step_ns(n):
+        return 5000 * MS if n % 400 == 0 or (n == 40 and next(early, None)) else MS
+
+    assert costs(result_of(tmp_path, stalling(step_ns))) == {("x", "sustained_time"): "slower"}
+
+
 def test_the_tail_and_the_course_of_a_run_are_stored(tmp_path):
     result = reported(result_of(tmp_path, stalling(lambda n: MS if n % 20 else 50 * MS)))
     candidate = by_id(result)["x"]["measurements"][1]

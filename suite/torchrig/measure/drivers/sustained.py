@@ -87,7 +87,7 @@ class Sustainer:
         self, arms: Sequence[Arm], steps: int, most_ns: float, collector: Collector, slices: int
     ) -> dict[str, Trace]:
         traces = {arm.label: Trace() for arm in arms}
-        done, spent = 0, 0.0
+        done, spent, worst = 0, 0.0, 0.0
         self._slice(arms, traces, 0, collector)
         while live := [arm for arm in arms if arm.label not in self.failures]:
             seen = [traces[arm.label] for arm in live]
@@ -95,7 +95,10 @@ class Sustainer:
                 break
             before, done = done, min(len(each.steps_ns) for each in seen)
             spent += max(sum(each.steps_ns[before:done]) for each in seen)
-            is_over = spent >= most_ns or any(each.growth > self._most_growth for each in seen)
+            # One stall must not end the run, or samples of its length could fall between two.
+            worst = max(worst, *(max(each.steps_ns[before:done], default=0) for each in seen))
+            is_full = any(each.growth > self._most_growth for each in seen)
+            is_over = is_full or spent - worst >= most_ns
             if done >= steps or (is_over and done >= FEWEST_SUSTAINED):
                 break
             fitting = int(_SLICE_NS / max(map(self._expected_ns, live)))
