@@ -3,11 +3,12 @@
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 import yaml
 
-from results.scripted import FOREIGN, torchrig
+from results.scripted import FOREIGN, saved, scripted, torchrig
 from rig import ROOT, wheel
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -110,6 +111,16 @@ def test_the_commands_of_the_ci_spec_work(folder):
     run, report = (shlex.split(x.partition(">>")[0])[1:] for x in lines if x.startswith("torchrig"))
     assert torchrig(*run, "--dry-run").code == 0
     assert "2.14.1" in torchrig(*report).out
+    for lacking in (
+        scripted({"a": (100, 104.9)}, peak=1),
+        scripted({"a": (1, 1), "b": (1, 1)}, peak=1, outputs={"a": "unchecked"}),
+        scripted({"a": (1, 1), "b": ("failed", 1)}, peak=1),
+        scripted({"a": (1, 1)}),
+    ):
+        saved(lacking, Path("bench/result.json"))
+        assert torchrig(*report).code == 1
+    saved(scripted({"a": (1, 1)}, peak=1), Path("bench/result.json"))
+    assert torchrig(*report).code == 0
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from results.scripted import checked, row_of, time_metric
+from results.scripted import checked, row_of, scripted, time_metric
+from torchrig.metrics.kinds import Stored
+from torchrig.metrics.registry import CHECKS, METRICS
 from torchrig.results.analysis import compare, describe_rule
 from torchrig.results.document import Result
 from torchrig.results.files import as_result
@@ -168,6 +170,62 @@ def check() -> Result:
         warning = {"category": "FutureWarning", "text": "it will go", "during": during}
         row_of(document, case, "warnings").update(verdict="new", warnings=[warning])
     return as_result([document])
+
+
+QUIET = {"sustained_time": 1e6, "leak": 0, "first_call": 2e6, "startup_memory": 2e7}
+
+
+def with_costs(cases: dict[str, dict[str, Any]], imports: Any = (1e9, 1e9)) -> Result:
+    """Screened cases of 1 ms. Each has, by metric, the two arms' figures where they differ.
+
+    A third number is the noise of the candidate's samples.
+    """
+    times = {case: figures.get("time", (1e6, 1e6)) for case, figures in cases.items()}
+    document = scripted(times, peak=2**25)
+    rows = []
+    for case in document["cases"]:
+        given = {"import_time": imports, **cases[case["id"]]}
+        for place, side in enumerate(case["measurements"]):
+            side["metrics"] |= {name: _cost(name, value) for name, value in QUIET.items()}
+            for name, figures in given.items():
+                noise = place * (*figures, 0.004)[2]
+                samples = [figures[place] * (1 + noise) ** wobble for wobble in WOBBLE]
+                if name != "time":
+                    side["metrics"][name] = _cost(name, figures[place], samples)
+            mean, leak = (round(side["metrics"][n]["value"]) for n in ("sustained_time", "leak"))
+            steps = {"sustained_p50": 1e6, "sustained_p99": mean, "sustained_worst": 2 * mean}
+            side["metrics"] |= {name: _cost(name, value) for name, value in steps.items()}
+            side["sustained"] = {"steps": [500, 1000], "memory_steps": [0, 500, 1000]}
+            side["sustained"] |= {"mean_ns": [mean] * 2, "worst_ns": [mean, 2 * mean]}
+            side["sustained"]["host_bytes"] = [0, 500 * leak, 1000 * leak]
+        time, *others = compare(case["id"], *case["measurements"], RULE)
+        rows += [time | {"outputs": {"agree": True}}, *others]
+    checks = [each for each in document["comparisons"] if each["metric"] in CHECKS]
+    return as_result([document | {"comparisons": rows + checks}])
+
+
+def _cost(name: str, screen: float, samples: Any = ()) -> Any:
+    if name in METRICS:
+        return METRICS[name].figure(Stored([], {name: samples}, {name: screen}))
+    unit = "" if name.startswith("graph") else "bytes" if name.endswith("leak") else "ns"
+    return {"unit": unit, "better": "lower", "value": screen}
+
+
+def costs() -> Result:
+    """Every screened cost."""
+    compiles = {"first_call": (2e9, 6e9), "compile": (1.9e9, 5.9e9)}
+    return with_costs(
+        {
+            "quiet": {},
+            "stalls": {"sustained_time": (1e6, 3.5e6)},
+            "collects": {"time": (1e6, 1.2e6), "sustained_time": (1e6, 9e6)},
+            "leaks": {"leak": (0, 1e5), "device_leak": (0, 6e4)},
+            "compiles": compiles | {"graphs": (1, 3), "graph_breaks": (0, 2)},
+            "loads": {"startup_memory": (2**20, 400 * 2**20)},
+            "unsure": {"setup_time": (1e8, 1.2e8, 0.5)},
+        },
+        imports=(1e9, 2e9),
+    )
 
 
 def single() -> Result:

@@ -29,7 +29,7 @@ def test_a_table_has_groups_of_threads_rows_by_arm_and_columns_by_description():
             "fused large 1": (45678.0, "unsupported"),
         }
     )
-    assert render(result, "compare").splitlines() == [
+    assert render(result, "compare").partition("\n\n")[2].splitlines() == [
         "[-------------------- sums --------------------]",
         "                |          small  |        large",
         "1 thread: --------------------------------------",
@@ -54,7 +54,8 @@ def test_the_best_and_worst_of_a_column_are_coloured_and_a_tie_is_not():
     text = compare.render(captioned(cases, labels="pqr"), colour=True)
     assert click.style("100", fg="green") in text
     assert click.style("300", fg="red") in text
-    assert text.count("\x1b[32m") == text.count("\x1b[31m") == 1
+    table = text[text.index("[--") :]
+    assert table.count("\x1b[32m") == table.count("\x1b[31m") == 1
 
 
 def test_a_noisy_cell_is_marked_and_loses_digits():
@@ -67,7 +68,7 @@ def test_cases_with_the_same_captions_never_share_a_cell_and_text_stays_text():
     result = scripted({"first": (100, 100), "second\x1b[2J": (300, 300)})
     for case in result["cases"]:
         case.update(label="one", sub_label="same", description="alike")
-    text = render(result, "compare")
+    text = render(result, "compare").partition("\n\n")[2]
     assert (text.count("first"), text.count("second\\x1b[2J"), text.count("same")) == (2, 2, 0)
 
 

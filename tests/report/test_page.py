@@ -52,9 +52,9 @@ def visit(browser: Browser, tmp_path: Path) -> Iterator[Visit]:
     assert not incidents
 
 
-def drawn(page: Page, where: str) -> Any:
+def drawn(page: Page, where: str, place: int = 0) -> Any:
     """The traces and layout of a plot, once it is in view and has points."""
-    area = page.locator(f"{where} .plot")
+    area = page.locator(f"{where} .plot").nth(place)
     area.scroll_into_view_if_needed()
     area.locator(".scatterlayer .point").first.wait_for(state="attached")
     return area.evaluate("area => ({ traces: area.data, layout: area.layout })")
@@ -62,13 +62,47 @@ def drawn(page: Page, where: str) -> Any:
 
 def test_the_first_screen_answers_without_a_script(visit: Visit) -> None:
     page = visit(examples.paired(), java_script_enabled=False)
-    counts = ["2 ▲ slower", "1 ▼ faster", "3 = same", "2 ? undecided", "2 ✗ failed"]
-    expect(page.locator(".tile")).to_have_text([*counts, "1 ≠ mismatched", "2 ∅ unsupported"])
+    expect(page.locator("body > :first-child > h1:first-child")).to_contain_text(
+        "newer against old: FAIL. matmul[dtype=bfloat16,n=256,pass=backward] gives other outputs"
+    )
+    counts = ["1 ≠ mismatched", "2 ✗ failed", "2 ▲ slower", "2 ? undecided", "1 ▼ faster"]
+    expect(page.locator(".tile")).to_have_text([*counts, "2 ∅ unsupported", "3 = same"])
     expect(page.locator(".mean")).to_have_text("Geometric mean of time: 0.965× over 8 cases")
-    expect(page.locator("#largest b")).to_have_text(["0.500×", "1.250×", "1.113×"])
-    box = page.locator("#broken").bounding_box()
+    expect(page.locator("#largest b")).to_have_text(["1.250×", "1.113×", "0.500×"])
+    box = page.locator(".tiles").bounding_box()
     assert box is not None
     assert box["y"] + box["height"] <= 720
+
+
+def test_gains_never_push_a_slowdown_out_of_view(visit: Visit) -> None:
+    cases = {f"gain{n}": (1000, 100 + n) for n in range(45)} | {"loss": (1000, 1100)}
+    page = visit(examples.result(cases))
+    for part in ("#largest", "#heatmap", "#table"):
+        expect(page.locator(f"{part} .case").first).to_have_text("loss")
+    assert "slower" in {trace["name"] for trace in drawn(page, "#ratios")["traces"]}
+
+
+def test_the_sustained_run_is_plotted_for_each_arm(visit: Visit) -> None:
+    page = visit(examples.costs(), width=390)
+    choice = page.locator("#sustained").get_by_label("Show")
+    expect(choice.locator("option")).to_contain_text(["collects", "stalls", "leaks", "quiet"])
+    choice.select_option("stalls")
+    times = drawn(page, "#sustained", 0)["traces"]
+    assert {trace["name"]: (trace["x"], trace["y"]) for trace in times} == {
+        "old, mean": ([500, 1000], [1, 1]),
+        "old, worst": ([500, 1000], [1, 2]),
+        "new, mean": ([500, 1000], [3.5, 3.5]),
+        "new, worst": ([500, 1000], [3.5, 7]),
+    }
+    expect(page.locator("#costs tr", has_text="compiles").locator("td")).to_have_text(
+        ["2.00 s → 6.00 s", "1.90 s → 5.90 s", "1 → 3", "0 → 2"]
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    page.locator(".answer .point", has_text="leaks leaks 100 KB a step").click()
+    memory = drawn(page, "dialog .sustained", 1)
+    assert [trace["y"] for trace in memory["traces"]] == [[0, 0, 0], [0, 47.68, 95.37]]
+    assert memory["layout"]["yaxis"]["title"]["text"].endswith("MiB")
+    expect(page.locator("dialog .sustained tbody tr").last).to_contain_text("100 KB60.0 KB")
 
 
 def test_the_plots_hold_the_results_figures(visit: Visit) -> None:
@@ -124,7 +158,7 @@ def test_the_table_sorts_searches_filters_and_pages(visit: Visit) -> None:
 def test_a_case_opens_and_closes_by_keyboard(visit: Visit) -> None:
     page = visit(examples.paired())
     button, dialog = page.locator("#broken .case", has_text="rfft"), page.locator("dialog")
-    for _ in range(30):
+    for _ in range(40):
         page.keyboard.press("Tab")
         if button.evaluate("button => button === document.activeElement"):
             break
@@ -193,7 +227,7 @@ def test_a_dark_narrow_screen(visit: Visit) -> None:
     expect(page.locator("#ratios .ytick text").first).to_have_css("fill", "rgb(27, 31, 36)")
 
 
-@pytest.mark.parametrize("name", ["check", "paired", "merged", "mixed"])
+@pytest.mark.parametrize("name", ["check", "paired", "merged", "mixed", "costs"])
 def test_each_tile_shows_as_many_rows_as_it_counts(visit: Visit, name: str) -> None:
     mixed = name == "mixed"
     page = visit(

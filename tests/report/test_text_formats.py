@@ -35,7 +35,7 @@ def rows(result: Result) -> list[dict[str, str]]:
 
 
 @pytest.mark.parametrize("format", SUFFIXES)
-@pytest.mark.parametrize("name", ["paired", "single", "merged", "check"])
+@pytest.mark.parametrize("name", ["paired", "single", "merged", "check", "costs"])
 def test_golden(name: str, format: str) -> None:
     # A figure's last digits depend on the platform's maths library.
     text = json.dumps(getattr(examples, name)())
@@ -47,7 +47,9 @@ def test_golden(name: str, format: str) -> None:
 
 
 def test_json_is_the_result() -> None:
-    assert json.loads(render(examples.paired(), "json")) == examples.paired()
+    report = json.loads(render(examples.paired(), "json"))
+    assert report.pop("answers")
+    assert report == examples.paired()
 
 
 def test_an_unknown_format_names_the_nearest() -> None:
@@ -94,7 +96,7 @@ def test_a_long_terminal_report_keeps_the_changes_and_counts_the_rest() -> None:
     assert "▲ 60 slower  = 540 same" in report
     assert all(f"op[size={n + 1}]" in report for n in range(0, 600, 10))
     assert "… and 500 more" in report
-    assert len(report.splitlines()) < 120
+    assert len(report.splitlines()) < 130
 
 
 def test_many_failures_with_one_reason_tell_it_once() -> None:

@@ -10,6 +10,7 @@ from torchrig.metrics.kinds import Stored
 from torchrig.metrics.registry import CHECKS, METRICS
 from torchrig.results.analysis import blank_comparison, compare, describe_rule
 from torchrig.results.files import as_result
+from torchrig.results.parts import without_answers
 from torchrig.stats.verdicts import Rule, plan_looks
 
 FOREIGN = Path(__file__).parent / "foreign"
@@ -138,10 +139,10 @@ def saved(document: Any, path: Path) -> Path:
 
 
 def reported(*arguments: object) -> Any:
-    """The valid result that `report --format json` prints."""
+    """The valid result that `report --format json` prints, less its answers."""
     outcome = torchrig("report", *arguments, "--format", "json")
     assert outcome.code == 0, outcome.err
-    return as_result([json.loads(outcome.out)])
+    return without_answers(as_result([json.loads(outcome.out)]))
 
 
 def refusal(*arguments: object) -> str:

@@ -92,8 +92,8 @@ def holders(result):
 
 
 @pytest.mark.parametrize("flags", [(), ("--margin", "9%"), ("--baseline", "new")])
-def test_details_stay_and_answers_go(flags, tmp_path):
-    result = timed() | {"answers": [{"outcome": "pass"}]}
+def test_details_stay(flags, tmp_path):
+    result = timed()
     details = {"reason": "\x1b[1m", "curve": [1.0, 2]}
     for each in (*holders(result), *result["comparisons"]):
         each["details"] = details
@@ -102,7 +102,6 @@ def test_details_stay_and_answers_go(flags, tmp_path):
     other = timed(run="other", day=3)
     other["cases"][0]["details"] = {"more": 1}
     made = reported(*paths, *flags or [saved(other, tmp_path / "b.json")])
-    assert "answers" not in made
     rows = [] if "--baseline" in flags else made["comparisons"][:3]
     assert all(each["details"].items() >= details.items() for each in (*holders(made), *rows))
     assert flags or made["cases"][0]["details"]["more"] == 1

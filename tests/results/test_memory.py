@@ -76,6 +76,7 @@ def test_a_new_margin_or_baseline_judges_memory_again(here):
 
 def test_a_report_counts_only_changes_and_puts_the_rest_beside_the_time(here):
     lines = torchrig("report", saved(with_peaks(PEAKS), here / "r.json")).out.splitlines()
+    lines = lines[lines.index("new against old") :]
     assert lines[1] == "  ▲ 2 larger  ▼ 1 smaller  = 6 same"
     assert next(line for line in lines if "noisy" in line).endswith("? 0.99×")
     assert next(line for line in lines if "slight" in line).endswith("< 8 MiB")

@@ -1,5 +1,6 @@
 """Results of format 1. The exit codes here are those of the first release."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -87,4 +88,5 @@ def test_the_first_releases_own_file_says_that_it_was_sampled():
     path = Path(__file__).parent / "versions" / "1.json"
     assert json.loads(path.read_text())["format_version"] == 1
     assert "only sampled" in torchrig("report", path).out
-    assert ',"true"\n' in torchrig("report", path, "--format", "csv").out
+    rows = torchrig("report", path, "--format", "csv").out
+    assert "true" in {row["sampled"] for row in csv.DictReader(rows.splitlines())}

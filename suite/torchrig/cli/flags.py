@@ -188,7 +188,7 @@ plan_options = group(
 _report_format_option = click.option(
     "--format",
     "format_",
-    type=click.Choice(["terminal", "markdown", "csv", "json"], case_sensitive=False),
+    type=click.Choice(["terminal", "summary", "markdown", "csv", "json"], case_sensitive=False),
     default="terminal",
     help="What to print.",
 )

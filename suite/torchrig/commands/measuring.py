@@ -8,6 +8,7 @@ from dataclasses import replace
 from torchrig.catalog.models import HUBS
 from torchrig.commands.execution import carry_out, seed_for
 from torchrig.commands.options import RunOptions
+from torchrig.commands.output import say
 from torchrig.commands.suites import DEFAULT_SUITES, suites_from
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError
@@ -15,6 +16,8 @@ from torchrig.measure.run_state import Entry
 from torchrig.measure.running import Ending
 from torchrig.plan.planning import FixedTiming, Plan, make_plan
 from torchrig.plan.suites import SUITES, Suite, statement_suite
+from torchrig.report.answer import answers
+from torchrig.report.answer_text import sentences
 from torchrig.report.formats import show
 from torchrig.results.gates import require_untimed
 
@@ -70,5 +73,8 @@ def measure(
     def report(ending: Ending) -> None:
         before_report(ending)
         show(ending.result, options.format_)
+        if options.format_ != "summary":  # a long report's first lines have scrolled away
+            for sentence in sentences(each for each in answers(ending.result) if each.outcome):
+                say(sentence)
 
     carry_out(plan, specs, options, report, announce)

@@ -10,12 +10,15 @@ import click
 from torchrig.commands.gates import enforce
 from torchrig.commands.output import note
 from torchrig.errors import InputError
+from torchrig.report.answer import answers
+from torchrig.report.answer_text import evidence, sentences
 from torchrig.report.formats import render, show
 from torchrig.results.analysis import reanalyse
 from torchrig.results.baseline import rebased, require_arm
 from torchrig.results.document import Result
 from torchrig.results.files import holds_result, read_result, write_text
 from torchrig.results.foreign import formats
+from torchrig.results.foreign.rows import Said
 from torchrig.results.foreign.units import Better
 from torchrig.results.gates import require_comparison
 from torchrig.results.inputs import killed_runs, read_inputs
@@ -75,8 +78,13 @@ def export(options: ExportOptions) -> None:
         raise InputError("-k and --case choose the case of --to script. Other formats have all.")
     if options.arm is not None:
         require_arm(result, options.arm)
-    text, notes = formats.export(result, options.format_, options.arm, options.better)
-    for each in notes:
+    found = [e for e in answers(result) if e.outcome and options.arm in (None, e.candidate)]
+    said = [
+        Said(e.baseline or "", e.candidate, str(e.outcome), [*sentences([e]), *evidence(e)])
+        for e in found
+    ]
+    text, notes = formats.export(result, options.format_, options.arm, options.better, said)
+    for each in (*sentences(found), *notes):
         note(each)
     if options.output:
         write_text(text, options.output)

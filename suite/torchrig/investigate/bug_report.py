@@ -14,8 +14,8 @@ from torchrig.metrics.registry import OUTPUTS, WARNINGS
 from torchrig.plan.planning import Arm
 from torchrig.report import markup
 from torchrig.report.differences import hardware_by_environment
-from torchrig.report.figures import ratio, ratio_interval, value_of
-from torchrig.report.findings import agreement
+from torchrig.report.figures import ratio, ratio_interval
+from torchrig.report.findings import agreement, finding_of
 from torchrig.report.markdown import operator_tables
 from torchrig.report.text import counted, visible_lines
 from torchrig.results.document import TIME, Case, Comparison, Environment, NewWarning, Result
@@ -139,13 +139,14 @@ def _findings(subject: Subject) -> Iterator[str]:
     if time["status"] == "ok" and subject.measured:
         rows = (
             [
-                markup.prose(visible(each["metric"])),
-                *(markup.prose(value_of(s and s["metrics"].get(each["metric"]))) for s in sides),
-                ratio(each["ratio"]),
-                ratio_interval(each["low"], each["high"]),
-                str(each["verdict"]),
+                markup.prose(visible(each.metric)),
+                *map(markup.prose, each.figures),
+                ratio(each.shown_ratio),
+                ratio_interval(*each.interval),
+                str(row["verdict"]),
             ]
-            for each in (time, *subject.changed_peaks)
+            for row in (time, *subject.changed_peaks)
+            for each in [finding_of(row, *sides)]
         )
         columns = ["", *_labels(subject), "ratio", "95% interval", "verdict"]
         yield markup.grid(columns, "lrrrrl", rows)

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, TypedDict
 
+from torchrig.report.cost_figures import cost_names
 from torchrig.report.figures import quantity, ratio, scale
 from torchrig.report.rates import UNITS, rates
-from torchrig.results.document import COMPILE, FIRST_CALL, TIME, Case, Measurement, Metric, Result
+from torchrig.results.document import TIME, Case, Measurement, Metric, Result
 from torchrig.results.text import visible
 from torchrig.results.trend import trends
 from torchrig.results.values import spell
@@ -52,6 +53,7 @@ def _axes(case: Case, measurement: Measurement) -> Iterator[tuple[str, float]]:
 def scaling(result: Result) -> list[Chart]:
     """A chart for each metric of each set of cases that differ in one number alone."""
     Key = tuple[str, str, str]
+    costs = cost_names()
     series: dict[Key, dict[str, list[tuple[float, int, Metric]]]] = {}
     for index, case in enumerate(result["cases"]):
         names: dict[str, str] = {}
@@ -63,7 +65,7 @@ def scaling(result: Result) -> list[Chart]:
                     ]
                     names[axis] = case["workload"] + f"[{','.join(fixed)}]" * bool(fixed)
                 for name, metric in each["metrics"].items():
-                    if name not in (FIRST_CALL, COMPILE):
+                    if name not in costs or not each["rounds"]:
                         what = "" if name == TIME else f": {name}"
                         key = (f"{names[axis]} over {axis}{what}", axis, metric["unit"])
                         points = series.setdefault(key, {}).setdefault(each["arm"], [])

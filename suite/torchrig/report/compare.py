@@ -1,4 +1,4 @@
-"""Times laid out as `torch.utils.benchmark.Compare` does. It has no ratios and no verdicts."""
+"""Times laid out as `torch.utils.benchmark.Compare` does. Its tables have no verdicts."""
 
 import math
 from collections import defaultdict
@@ -11,6 +11,7 @@ from rich.cells import cell_len
 from torchrig.report.figures import scale
 from torchrig.report.findings import find
 from torchrig.report.summary import summarise
+from torchrig.report.terminal import answer_blocks
 from torchrig.report.text import counted
 from torchrig.results.checks import SAMPLED, sampled_arms, untimed_arms
 from torchrig.results.document import TIME, Result
@@ -28,8 +29,8 @@ def render(result: Result, colour: bool = False) -> str:
         tables[cell.place.label].append(cell)
     arms = [arm["label"] for arm in result["arms"]]
     text = "\n\n".join("\n".join(_table(label, each, arms)) for label, each in tables.items())
-    text = "\n\n".join(filter(None, [text, "\n".join(_checks(result))]))
-    text = (text or "Nothing was measured.") + "\n"
+    answer = map("\n".join, answer_blocks(result))
+    text = "\n\n".join(filter(None, [*answer, text, "\n".join(_checks(result))])) + "\n"
     return text if colour else click.unstyle(text)
 
 

@@ -12,6 +12,8 @@ _RATES = {
     unit: tuple((1000.0**power, prefix + unit) for power, prefix in enumerate(("", *"kMGTP")))
     for unit in ("FLOP/s", "B/s")
 }
+_LEAKS = ((1.0, "B"), (1e3, "KB"), (1e6, "MB"), (1e9, "GB"))
+_TIMES_FROM = 1.5  # a smaller change reads better as a percentage
 _FOUR_DIGITS = 999.5  # from here, three significant digits would round to 1000
 
 
@@ -75,3 +77,18 @@ def ratio_interval(low: float | None, high: float | None, decimals: int = 2) -> 
 
 def percent(fraction: float) -> str:
     return f"{fraction * 100:.6g}%"
+
+
+def leaked(size: float) -> str:
+    """Bytes that are lost in one step."""
+    divisor, name = next((s for s in _LEAKS if abs(size) / s[0] < _FOUR_DIGITS), _LEAKS[-1])
+    return f"{size:.0f} B" if divisor == 1 else f"{number(size / divisor)} {name}"
+
+
+def change(ratio: float, more: str, less: str) -> str:
+    """A ratio in words, such as `25% slower` or `2.0 times faster`."""
+    factor, word = (ratio, more) if ratio >= 1 else (1 / ratio, less)
+    if factor >= _TIMES_FROM:
+        return f"{factor:,.{int(factor < 9.95)}f} times {word}"
+    share = max(abs(ratio - 1) * 100, 0.1)
+    return f"{share:.{int(share < 9.95)}f}% {word}"

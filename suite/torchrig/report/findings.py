@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Final
 
+from torchrig.metrics.kinds import SampledMetric
+from torchrig.metrics.leak import LEAK
 from torchrig.metrics.registry import METRICS, OUTPUTS
-from torchrig.report.figures import number, ratio, value_of
+from torchrig.metrics.screened import ScreenedMetric
+from torchrig.report.cost_figures import CONTEXT, cost_names, from_to, screened_titles, written
+from torchrig.report.figures import change, leaked, number, ratio, value_of
 from torchrig.report.rates import rates
 from torchrig.report.text import counted
 from torchrig.results.checks import is_check
 from torchrig.results.document import (
-    COMPILE,
     FAILURES,
     FIRST_CALL,
     TIME,
@@ -35,18 +38,18 @@ _CHECKED: Final[dict[str, str]] = {
     **{verdict: verdict for verdict in (UNCHECKED, *OUTPUTS.passing)},
 }
 
-# Each outcome, in the order of a report, with a mark so that colour is never the only signal.
+# Each outcome, harm first, with a mark so that colour is never the only signal.
 MARKS: Final = {
-    "slower": "▲",
-    "larger": "▲",
-    "faster": "▼",
-    "smaller": "▼",
     MISMATCHED: "≠",
     "failed": "✗",
+    "slower": "▲",
+    "larger": "▲",
     WARNED: "!",
     "undecided": "?",
     UNCHECKED: "?",
     NOTED: "•",
+    "faster": "▼",
+    "smaller": "▼",
     "unpaired": "~",
     "missing": "∅",
     "unsupported": "∅",
@@ -55,6 +58,9 @@ MARKS: Final = {
     "identical": "=",
     "measured": "•",
 }
+_RANKS = {outcome: rank for rank, outcome in enumerate(MARKS)}
+
+_ROUNDING = 0.005  # two figures and a ratio that disagree by less look right in three digits
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +90,22 @@ class Finding:
     # One finding of a case carries these: that of its time, or if it has none, of its outputs.
     checks: dict[str, Comparison] = field(default_factory=dict)  # by name
     against_eager: dict[str, Agreement] = field(default_factory=dict)  # by arm
+    own: Metric | None = None  # the arm's own figure, where `after` had to follow the ratio
+    context: tuple[str, ...] = ()  # figures with no verdict that help to explain this one
+    related: "Finding | None" = None  # another row of the case that tells of the same thing
+    also: tuple[str, ...] = ()  # other cases with much the same row
+
+    @property
+    def paired(self) -> bool:
+        return self.comparison is not None and self.comparison["paired"]
+
+    @property
+    def screened(self) -> bool:
+        return self.paired and isinstance(METRICS.get(self.metric), ScreenedMetric)
+
+    @property
+    def is_leak(self) -> bool:
+        return self.paired and self.metric == LEAK.name
 
     @property
     def is_check(self) -> bool:
@@ -105,6 +127,10 @@ class Finding:
         return _CHECKED.get(verdict, verdict)
 
     @property
+    def rank(self) -> int:
+        return _RANKS[self.outcome]
+
+    @property
     def outcomes(self) -> list[str]:
         checked = (_CHECKED.get(str(row["verdict"])) for row in self.checks.values())
         found = [self.outcome, *filter(None, checked), *[MISMATCHED] * self.mismatched]
@@ -115,8 +141,27 @@ class Finding:
         return self.comparison["ratio"] if self.comparison and self.status == "ok" else None
 
     @property
+    def floor(self) -> float:
+        """Its ratio counts a smaller figure as this much."""
+        metric = METRICS.get(self.metric)
+        return metric.floor if self.paired and isinstance(metric, SampledMetric) else 0
+
+    @property
+    def floored(self) -> bool:
+        return any(side and side["value"] < self.floor for side in (self.before, self.after))
+
+    @property
+    def shown_ratio(self) -> float | None:
+        """One that was taken against a floor would contradict the figures beside it."""
+        return None if self.floored else self.ratio
+
+    @property
+    def figures(self) -> tuple[str, str]:
+        return written(self.metric, self.before), written(self.metric, self.after)
+
+    @property
     def interval(self) -> tuple[float | None, float | None]:
-        if self.comparison is None or self.ratio is None:
+        if self.comparison is None or self.shown_ratio is None:
             return None, None
         return self.comparison["low"], self.comparison["high"]
 
@@ -126,6 +171,18 @@ class Finding:
         if self.ratio is None:
             return -1
         return abs(math.log(self.ratio)) if self.ratio else math.inf
+
+    @property
+    def harm(self) -> float:
+        """The size, which is negative for a change for the better."""
+        if self.ratio is None:
+            return 0
+        return self.size if (self.ratio > 1) == (self.better != "higher") else -self.size
+
+    @property
+    def prominence(self) -> tuple[int, bool, float]:
+        """To sort by: harm before gains, and then the largest first."""
+        return self.rank, self.harm < 0, -max(self.size, self.related.size if self.related else -1)
 
     @property
     def unit(self) -> str:
@@ -152,14 +209,43 @@ class Finding:
 
     @property
     def remark(self) -> str:
-        """What would decide an undecided case, or why a comparison has no ratio."""
+        """What a row's figures don't say, such as how bad an undecided case could be."""
         if not self.comparison or self.problems or self.is_check:
             return ""
-        if self.comparison["verdict"] != "undecided":
-            return self.comparison["reason"] or ""
-        if needed := self.comparison["rounds_needed"]:
-            return f"about {counted(needed, 'more round')} would probably decide"
-        return "the estimate sits on the margin"
+        parts = [self.comparison["reason"] or ""]
+        if self.is_leak and self.after and self.ratio:
+            parts = [f"leaks {self.figures[1]} a step" * (self.outcome == "larger")]
+        if self.outcome == "undecided" and self.ratio:
+            needed = self.comparison["rounds_needed"]
+            forecast = f"about {counted(needed or 0, 'more round')} would probably decide"
+            parts = [self.worst_case, forecast if needed else "the estimate sits on the margin"]
+        if self.also:
+            parts.append(f"much the same in {counted(len(self.also), 'other case')}")
+        return "; ".join(filter(None, [*parts, *self.evidence]))
+
+    @property
+    def evidence(self) -> list[str]:
+        """The related row, and the figures that have no verdict."""
+        if not (other := self.related):
+            return list(self.context)
+        figures = from_to(other.metric, other.before, other.after)
+        told = f"{screened_titles()[other.metric]} {figures} ({other.outcome})"
+        return [told, *dict.fromkeys((*self.context, *other.context))]
+
+    @property
+    def worst_case(self) -> str:
+        """How bad an undecided row could be: the upper end of its interval."""
+        metric = METRICS.get(self.metric)
+        if not (self.comparison and self.before and (high := self.comparison["high"])):
+            return "could be worse by any amount"
+        if high <= 1:
+            return f"could be {metric.better if metric else 'better'} or the same"
+        most = high * max(self.before["value"], self.floor)
+        if self.is_leak:
+            return f"could leak up to {leaked(most)} a step"
+        if self.floored:
+            return f"could take up to {value_of({**self.before, 'value': most})}"
+        return f"could be up to {change(high, metric.worse if metric else 'worse', '')}"
 
     @property
     def column(self) -> str | None:
@@ -210,9 +296,9 @@ def agreement(outputs: Agreement) -> str:
 def find(result: Result, every_metric: bool = False) -> list[Finding]:
     """Every comparison, then what was measured and is in none of them.
 
-    First calls, a column that did not change, checks that another finding carries, and the other
-    figures of a case that could not be compared, are detail: they are findings of their own only
-    with `every_metric`.
+    Costs with no verdict, a column that did not change, checks that another finding carries, and
+    the other figures of a case that could not be compared, are detail: they are findings of their
+    own only with `every_metric`.
     """
     measured = {(c["id"], m["arm"]): m for c in result["cases"] for m in c["measurements"]}
     cases = {case["id"]: case for case in result["cases"]}
@@ -234,15 +320,17 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
                 continue  # a failure is told once
             failed.add(pair)
         sides = [(comparison["case"], comparison[side]) for side in ("baseline", "candidate")]
-        findings.append(_compared(comparison, *map(measured.get, sides)))
+        findings.append(finding_of(comparison, *map(measured.get, sides)))
         for side in sides:
             if not is_check(comparison):
                 compared.setdefault(side, set()).add(comparison["metric"])
             if comparison["status"] != "ok":
                 explained.add(side)
+    costs = cost_names()
     for side, measurement in measured.items():
         if side not in explained or (every_metric and measurement["status"] == "ok"):
-            findings += _alone(side[0], measurement, compared.get(side, set()), every_metric)
+            detail = set() if every_metric else _detail(measurement, costs)
+            findings += _alone(side[0], measurement, detail | compared.get(side, set()))
     beside: dict[tuple[str, str | None, str], dict[str, Finding]] = {}
     for name, metric in METRICS.items():
         for each in findings:
@@ -254,6 +342,9 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
         if each.metric == TIME and each.after:
             case = cases[each.case]
             work = rates(case, measured[each.case, each.arm]) if "work" in case else None
+            if work and each.own:
+                pace = each.own["value"] / each.after["value"]
+                work = {unit: rate * pace for unit, rate in work.items()}
             each = replace(each, rates=work, beside=beside.get(_pair(each), {}))
         elif each.metric != (OUTPUTS.name if each.is_check else TIME):
             return each
@@ -282,7 +373,7 @@ def _pair(finding: Finding) -> tuple[str, str | None, str]:
     return finding.case, finding.baseline, finding.arm
 
 
-def _compared(
+def finding_of(
     comparison: Comparison, baseline: Measurement | None, candidate: Measurement | None
 ) -> Finding:
     before, after = (
@@ -290,7 +381,7 @@ def _compared(
         for side in ((None, None) if is_check(comparison) else (baseline, candidate))
     )
     status = comparison["status"]
-    return Finding(
+    finding = Finding(
         comparison["case"],
         comparison["metric"],
         comparison["candidate"],
@@ -300,6 +391,32 @@ def _compared(
         comparison,
         () if status == "ok" else _problems(comparison, baseline, candidate),
     )
+    if finding.screened and baseline and candidate:
+        context = (
+            f"{title} {figures}"
+            for name, title in CONTEXT.get(finding.metric, {}).items()
+            if (figures := from_to(name, *(s["metrics"].get(name) for s in (baseline, candidate))))
+        )
+        finding = replace(finding, context=tuple(context))
+    return _in_step(finding)
+
+
+def _in_step(finding: Finding) -> Finding:
+    """Make `after` the baseline's figure times the ratio, where the arm's own says otherwise.
+
+    A ratio comes from readings taken side by side, and an arm's own figure from its readings
+    alone. On a machine whose speed changes the two part, and the ratio is the one to believe.
+    """
+    before, own, ratio = finding.before, finding.after, finding.shown_ratio
+    if not (finding.paired and before and own and ratio):
+        return finding
+    if math.isclose(before["value"] * ratio, own["value"], rel_tol=_ROUNDING):
+        return finding
+    after: Metric = {"unit": own["unit"], "better": own["better"], "value": before["value"] * ratio}
+    low, high = finding.interval
+    if "low" in own and low and high:
+        after["low"], after["high"] = before["value"] * low, before["value"] * high
+    return replace(finding, after=after, own=own)
 
 
 def _problems(
@@ -324,17 +441,20 @@ def _problems(
     ) or (Problem(comparison["status"], (), comparison["reason"] or "", ""),)
 
 
-def _alone(
-    case: str, measurement: Measurement, compared: set[str], every_metric: bool
-) -> Iterator[Finding]:
+def _detail(measurement: Measurement, costs: set[str]) -> set[str]:
+    """Another tool's figure may have the name of one of our costs, but it has no rounds."""
+    if measurement["rounds"]:
+        return costs
+    return {FIRST_CALL} if len(measurement["metrics"]) > 1 else set()
+
+
+def _alone(case: str, measurement: Measurement, left_out: set[str]) -> Iterator[Finding]:
     arm, status = measurement["arm"], measurement["status"]
     if status != "ok":
         reason, traceback = measurement.get("reason", ""), measurement.get("traceback", "")
         problem = Problem(status, (arm,), reason, traceback)
         yield Finding(case, TIME, arm, status, None, None, None, (problem,))
         return
-    metrics = measurement["metrics"]
-    for name, metric in metrics.items():
-        detail = (name == FIRST_CALL and len(metrics) > 1) or (name == COMPILE and bool(compared))
-        if name not in compared and (every_metric or not detail):
+    for name, metric in measurement["metrics"].items():
+        if name not in left_out:
             yield Finding(case, name, arm, status, None, metric, None, ())

@@ -1,6 +1,5 @@
 """The report formats. A renderer is imported when it is used, so that `--help` stays quick."""
 
-import json
 import os
 import sys
 from importlib import import_module
@@ -10,10 +9,10 @@ from torchrig.errors import unknown
 from torchrig.results.document import Result
 from torchrig.results.styles import unstyled
 
-FORMATS = ("terminal", "html", "markdown", "csv", "json", "compare")
+FORMATS = ("terminal", "html", "markdown", "csv", "json", "compare", "summary")
 
-_MODULES = {"html": "page", "csv": "spreadsheet"}
-_FOR_TERMINALS = ("terminal", "compare")
+_MODULES = {"html": "page", "csv": "spreadsheet", "json": "document", "summary": "answer_text"}
+_FOR_TERMINALS = ("terminal", "compare", "summary")
 
 # For a terminal whose encoding lacks our marks. One character for each, to keep the columns.
 _PLAIN = dict(zip("≈▲▼≠✗∅•×–—·…│─→µ▁▂▃▄▅▆▇█", "~^v#x-*x---.|->u12345678", strict=True))
@@ -23,10 +22,7 @@ def render(result: Result, format: str) -> str:
     """The whole report, ending in a newline. `terminal` is 80 columns wide, without colour."""
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
-    result = unstyled(result)
-    if format == "json":
-        return json.dumps(result, separators=(",", ":"), allow_nan=False) + "\n"
-    text: str = _renderer(format).render(result)
+    text: str = _renderer(format).render(unstyled(result))
     return text
 
 

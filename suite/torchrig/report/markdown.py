@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from torchrig.report import notes
+from torchrig.report.answer import Answer, answers
+from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import Difference, differences
 from torchrig.report.explanations import explanation_tables
 from torchrig.report.figures import ratio
@@ -10,6 +12,7 @@ from torchrig.report.findings import MARKS, find
 from torchrig.report.markup import block, code, grid, prose
 from torchrig.report.outline import Listing, Table, outline, trend_tables
 from torchrig.report.summary import Group, summarise
+from torchrig.report.text import unquoted
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 from torchrig.results.trend import trends
@@ -24,11 +27,12 @@ _CUT = "_Cut to fit a comment. The HTML and CSV reports have everything._"
 
 def render(result: Result) -> str:
     groups = summarise(find(result))
-    opening = [*_summary(groups), *(f"> **Note:** {_note(n)}" for n in notes.alerts(result))]
+    alerts = (f"> **Note:** {_note(each)}" for each in notes.alerts(result))
+    opening = [*_answers(answers(result)), *_summary(groups), *alerts]
     history, warnings, differing = trends(result), notes.warnings(result), differences(result)
     closing = f"<sub>{' · '.join(map(prose, notes.circumstances(result)))}</sub>"
     for limit in _ROW_LIMITS:
-        blocks = [*opening, *_details(groups, limit), *operator_tables(result)]
+        blocks = [*opening, *_details(result, groups, limit), *operator_tables(result)]
         for table in trend_tables(history, limit):
             blocks.append(_folded("Trend", f"{prose(table.subject)}\n\n{_table(table)}"))
         if warnings:
@@ -70,9 +74,19 @@ def _title(group: Group) -> str:
     return " against ".join(code(visible(arm)) for arm in arms)
 
 
+def _answers(found: Sequence[Answer]) -> Iterator[str]:
+    for each in found:
+        verdict = f" {each.outcome.upper()}." if each.outcome else ""
+        yield unquoted(f"**{each.title}:{verdict}** {each.reason}", code)
+    for each in (each for each in found if each.outcome):
+        lead = f"{each.title}: " * (len(found) > 1)
+        items = [f"- {MARKS[point.outcome]} {point.text}" for point in each.named]
+        items += [f"- {each.rest}"] * bool(each.more)
+        blocks = [(lead + each.tally).strip(), "\n".join(items), *each.closing]
+        yield from (unquoted(text, code) for text in blocks if text)
+
+
 def _summary(groups: Sequence[Group]) -> Iterator[str]:
-    if not groups:
-        yield "Nothing was measured."
     for group in groups:
         yield f"### {_title(group)}"
         counts = (f"{MARKS[name]} **{count:,} {name}**" for name, count in group.counts.items())
@@ -85,7 +99,7 @@ def _summary(groups: Sequence[Group]) -> Iterator[str]:
             yield f"Geometric mean of {prose(mean.kind.name)}: {figure}."
 
 
-def _details(groups: Sequence[Group], limit: int) -> Iterator[str]:
+def _details(result: Result, groups: Sequence[Group], limit: int) -> Iterator[str]:
     for group in groups:
         if len(groups) > 1:
             yield f"#### {_title(group)}"
@@ -97,6 +111,9 @@ def _details(groups: Sequence[Group], limit: int) -> Iterator[str]:
             else:
                 body = f"{prose(part.subject)}\n\n{_table(part)}".lstrip()
             yield _folded(heading, body) if part.outcome in _FOLDED else f"**{heading}**\n\n{body}"
+        for table in cost_tables(result, group, limit):
+            lead = f"{table.lead.capitalize()}.\n\n" * bool(table.lead)
+            yield _folded(table.subject.capitalize(), lead + _table(table))
 
 
 def _table(table: Table) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 # Words that no renderer turns into markup, a link, a mention or an emoji.
-_INERT = re.compile(r"(?!.*(?:www\.|GH-|:\S|^\d+[.)] ))[^\W_](?:[^\W_]|[ .,;:%()/'=×–+-])*", re.I)
+_INERT = re.compile(r"(?!.*(?:www\.|GH-|:\S|^\d+[.)] ))[^\W_](?:[^\W_]|[ .,;:%()/'=×–→+-])*", re.I)
 
 
 def _fence(text: str, least: int) -> str:

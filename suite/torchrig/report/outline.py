@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from torchrig.report.checks import statements
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, value_of
-from torchrig.report.findings import MARKS, MISMATCHED, NOTED, UNCHECKED, WARNED, Finding
+from torchrig.report.findings import MARKS, MISMATCHED, NOTED, WARNED, Finding
 from torchrig.report.summary import Group, Kind
 from torchrig.report.text import visible_lines
 from torchrig.results.document import TIME
@@ -16,7 +16,6 @@ from torchrig.results.trend import Point, Trend
 
 TRACEBACK_LINES = 4  # the failing call and the error; the page has the rest
 
-_HARM_FIRST = (MISMATCHED, "failed", WARNED, "slower", "larger", UNCHECKED, NOTED)
 _TITLES = {WARNED: "new warnings"}
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -40,6 +39,7 @@ class Table:
     left_out: int
     footnote: str = ""
     heading: str = "case"
+    lead: str = ""  # a line before the rows
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def outline(group: Group, limit: int, quiet_limit: int) -> list[Table | Listing]
             by_outcome[finding.outcome].append(finding)
     checked = check_listings(group, limit, quiet_limit)
     parts: list[Table | Listing] = []
-    for outcome in dict.fromkeys((*_HARM_FIRST, *MARKS)):
+    for outcome in MARKS:
         if outcome in checked:
             parts.append(checked[outcome])
         if not (findings := by_outcome[outcome]):
@@ -81,7 +81,7 @@ def outline(group: Group, limit: int, quiet_limit: int) -> list[Table | Listing]
             parts.append(_problems(outcome, findings, limit))
             continue
         kinds: dict[Kind, list[Finding]] = defaultdict(list)
-        for finding in findings:
+        for finding in sorted(findings, key=lambda each: each.screened):
             kinds[Kind.of(finding)].append(finding)
         most = max(1, (quiet_limit if outcome == "same" else limit) // len(kinds))
         parts += [_table(outcome, kind, members, most) for kind, members in kinds.items()]
@@ -91,7 +91,7 @@ def outline(group: Group, limit: int, quiet_limit: int) -> list[Table | Listing]
 def _table(outcome: str, kind: Kind, findings: list[Finding], limit: int) -> Table:
     left_out = max(0, len(findings) - limit)
     if outcome != "same" or left_out:
-        findings = sorted(findings, key=lambda each: -each.size)
+        findings = sorted(findings, key=lambda each: each.prominence)
     shown = findings[:limit]
     if outcome == "measured":
         columns = {TIME if kind.name == TIME else "value": [value_of(each.after) for each in shown]}
@@ -101,11 +101,13 @@ def _table(outcome: str, kind: Kind, findings: list[Finding], limit: int) -> Tab
             columns["rate"] = rates
     else:
         columns = {
-            "before": [value_of(each.before) for each in shown],
-            "after": [value_of(each.after) for each in shown],
-            "ratio": [ratio(each.ratio) for each in shown],
+            "before": [each.figures[0] for each in shown],
+            "after": [each.figures[1] for each in shown],
+            "ratio": [ratio(each.shown_ratio) for each in shown],
             "95% CI" + "*" * (not kind.paired): [ratio_interval(*each.interval) for each in shown],
         }
+        if all(each.floored for each in shown):
+            columns = {title: columns[title] for title in ("before", "after")}
         if outcome == "same":
             del columns["before"]  # it says nothing new, and the longest table's ids need the room
     for title in dict.fromkeys(title for each in shown for title in each.beside):
@@ -138,7 +140,7 @@ def check_listings(group: Group, limit: int, quiet_limit: int) -> dict[str, List
             both = cases.get(finding.case, each.during) != each.during
             cases[finding.case] = "in setup and step" if both else each.during
     listings = {}
-    for outcome in filter(found.__contains__, _HARM_FIRST):
+    for outcome in filter(found.__contains__, MARKS):
         alike = list(found[outcome].items())
         most_texts = quiet_limit if outcome == NOTED else limit
         most = max(1, (limit if outcome == MISMATCHED else quiet_limit) // len(alike))

@@ -12,32 +12,36 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from torchrig import __version__
 from torchrig.metrics.registry import WARNINGS
 from torchrig.report import figures, notes
+from torchrig.report.answer import answers
 from torchrig.report.checks import difference_cells
+from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import differences, hardware_by_environment
 from torchrig.report.explanations import explanation_tables
 from torchrig.report.findings import CHANGES, MARKS, WARNED, Finding, find
 from torchrig.report.outline import check_listings
 from torchrig.report.page_data import DECIMALS, page_data, remark
 from torchrig.report.summary import OUTPUT_COUNTS, Group, Kind, summarise, tally
+from torchrig.report.text import unquoted
 from torchrig.results.checks import is_check, untimed_arms
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 
-_SCRIPTS = ("dom", "plots", "details", "ratios", "heatmap", "table", "charts", "main")
+_SCRIPTS = ("dom", "plots", "details", "ratios", "heatmap", "table", "charts", "sustained", "main")
 _ALWAYS_COUNTED = ("slower", "faster", "same", "undecided", "failed", "mismatched")
 _ALWAYS_CHECKED = ("mismatched", "failed", "warned", "unchecked", "close", "identical")
 _LISTED = 100  # texts of one kind; each case's own view has the rest
 _NAMED = 3  # arms in the title
-_LARGEST = 6  # with the counts above them, as many as fit on a laptop's first screen
+_LARGEST = 6  # rows in each of the short lists; the table of cases has the rest
 
 
 def render(result: Result) -> str:
-    findings = find(result)
-    groups = summarise(findings)
+    groups = summarise(find(result))
+    findings = [each for group in groups for each in group.findings]
     data = page_data(result, groups)
     script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
     changed = [each for each in findings if each.outcome in (*CHANGES, "unpaired") and each.ratio]
     broken = [each for each in findings if each.mismatched or each.outcome == "failed"]
+    by_case = {(each.case, each.arm): each for each in broken}
     templates = Environment(
         loader=PackageLoader("torchrig.report", "page_parts"),
         autoescape=True,
@@ -46,10 +50,11 @@ def render(result: Result) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters.update(visible=visible, remark=remark, kind=Kind.of, value=figures.value_of)
+    templates.filters.update(visible=visible, remark=remark, kind=Kind.of, unquoted=unquoted)
     return templates.get_template("page.html").render(
         title=_title(result, groups),
         result=result,
+        answers=answers(result),
         groups=groups,
         counts=_tiles(result, findings),
         listings=[(group, check_listings(group, _LISTED, _LISTED)) for group in groups],
@@ -60,11 +65,14 @@ def render(result: Result) -> str:
             if row.get("differences")
         ],
         has_figures=any(each.before or each.after for each in findings),
-        largest=sorted(changed, key=_prominence)[:_LARGEST],
-        broken=list({(each.case, each.arm): each for each in broken}.values()),
+        largest=sorted(changed, key=lambda each: each.prominence)[:_LARGEST],
+        more_harm=sum(each.outcome in ("slower", "larger") for each in changed) - _LARGEST,
+        costs=[(each, table) for each in groups for table in cost_tables(result, each, _LISTED)],
+        has_sustained=any("sustained" in case for case in data["cases"]),
+        broken=sorted(by_case.values(), key=lambda each: not each.mismatched),
         most=_LARGEST,
         places={case["id"]: index for index, case in enumerate(result["cases"])},
-        has_ratios=any(each.ratio for each in findings),
+        has_ratios=any(each.shown_ratio for each in findings),
         charts={name for name, found in data["charts"].items() if found},
         explanations=explanation_tables(result),
         circumstances=notes.circumstances(result),
@@ -93,8 +101,8 @@ def _tiles(result: Result, findings: list[Finding]) -> dict[str, int]:
         usual = [name for name in usual if name != WARNED]  # a zero would claim too much
     return {
         name: counts.get(name, 0)
-        for name in (*usual, *counts)
-        if untimed or name not in OUTPUT_COUNTS
+        for name in MARKS
+        if name in (*usual, *counts) and (untimed or name not in OUTPUT_COUNTS)
     }
 
 
@@ -106,11 +114,6 @@ def _title(result: Result, groups: list[Group]) -> str:
         return f"{len(result['arms'])} arms"
     arms, baseline = ", ".join(group.arm for group in groups), baselines.pop()
     return visible(f"{arms} against {baseline}" if baseline else arms)
-
-
-def _prominence(finding: Finding) -> tuple[bool, float]:
-    """A verdict goes ahead of an unpaired ratio, however large."""
-    return finding.outcome == "unpaired", -finding.size
 
 
 def _asset(name: str) -> str:

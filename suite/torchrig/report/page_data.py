@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+from torchrig.metrics.leak import LEAK
+from torchrig.metrics.sustained_time import SUSTAINED_TIME
 from torchrig.report import charts, notes
 from torchrig.report.checks import difference_cells, statements
 from torchrig.report.commands import Commands
+from torchrig.report.cost_figures import written
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, scale, value_of
 from torchrig.report.findings import MARKS, MISMATCHED, UNCHECKED, Finding, agreement
 from torchrig.report.rates import rates
 from torchrig.report.summary import Group, Kind, counted_under
+from torchrig.report.sustained import sustained_run
 from torchrig.report.text import visible_lines
 from torchrig.results.document import FAILURES, Case, Measurement, Metric, Result
 from torchrig.results.text import visible
@@ -23,6 +27,8 @@ _CONDITIONS = ("threads", "allocator", "timing", "turns", "host")
 def page_data(result: Result, groups: Sequence[Group]) -> dict[str, Any]:
     places = {case["id"]: index for index, case in enumerate(result["cases"])}
     margins, commands = notes.margins(result), Commands(result)
+    ranks = sorted({each.prominence for group in groups for each in group.findings})
+    orders = {prominence: order for order, prominence in enumerate(ranks)}
     return {
         "marks": MARKS,
         "arms": [visible(arm["label"]) for arm in result["arms"]],
@@ -37,6 +43,7 @@ def page_data(result: Result, groups: Sequence[Group]) -> dict[str, Any]:
         ],
         "findings": [
             _finding(finding, places[finding.case], index, counted)
+            | {"order": orders[finding.prominence]}
             for index, group in enumerate(groups)
             for finding, counted in zip(group.findings, counted_under(group.findings), strict=True)
         ],
@@ -82,12 +89,14 @@ def _finding(finding: Finding, case: int, group: int, counted: list[str]) -> dic
             "outcomes": finding.outcomes,
             "counted": counted,
             "baselineFault": finding.comparison and _fault(finding.comparison["baseline_status"]),
-            "before": _figure(finding.before),
-            "after": _figure(finding.after),
-            "ratio": finding.ratio,
+            "before": _figure(finding.metric, finding.before),
+            "after": _figure(finding.metric, finding.after),
+            "own": written(finding.metric, finding.own),
+            "sustained": _is_sustained(finding) or None,
+            "ratio": finding.shown_ratio,
             "low": low,
             "high": high,
-            "ratioText": ratio(finding.ratio, DECIMALS),
+            "ratioText": ratio(finding.shown_ratio, DECIMALS),
             "interval": interval if finding.comparison else interval_of(finding.after),
             "rounds": finding.comparison and (finding.comparison["rounds"] or None),
             "beside": {title: _column(each) for title, each in finding.beside.items()} or None,
@@ -122,8 +131,14 @@ def _fault(status: str) -> str | None:
     return None if status == "ok" else "failed" if status in FAILURES else status
 
 
-def _figure(metric: Metric | None) -> tuple[float, str] | None:
-    return (metric["value"], value_of(metric)) if metric else None
+def _figure(name: str, metric: Metric | None) -> tuple[float, str] | None:
+    return (metric["value"], written(name, metric)) if metric else None
+
+
+def _is_sustained(finding: Finding) -> bool:
+    """Whether the plots of the sustained run show it."""
+    rows = filter(None, (finding, finding.related))
+    return any(each.screened and each.metric in (SUSTAINED_TIME.name, LEAK.name) for each in rows)
 
 
 def _case(case: Case, commands: Commands) -> dict[str, Any]:
@@ -140,6 +155,7 @@ def _case(case: Case, commands: Commands) -> dict[str, Any]:
             "warnings": [visible(warning) for warning in case["warnings"]],
             "commands": commands.of(case),
             "unit": unit,
+            "sustained": sustained_run(case),
             "arms": [
                 _measurement(case, side, [(n, float(f"{t / divisor:.4g}")) for n, t in times])
                 for side, times in zip(case["measurements"], rounds, strict=True)
@@ -150,7 +166,7 @@ def _case(case: Case, commands: Commands) -> dict[str, Any]:
 
 def _measurement(case: Case, side: Measurement, rounds: list[tuple[int, float]]) -> dict[str, Any]:
     metrics = [
-        (visible(name), value_of(metric), interval_of(metric))
+        (visible(name), written(name, metric), interval_of(metric))
         for name, metric in side["metrics"].items()
     ]
     metrics += [("throughput", quantity(r, unit), "") for unit, r in rates(case, side).items()]

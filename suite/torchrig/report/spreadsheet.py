@@ -3,9 +3,11 @@
 import csv
 import io
 
+from torchrig.report.answer import answers
 from torchrig.report.checks import statements
 from torchrig.report.findings import NOTED, Finding, agreement, find
 from torchrig.report.notes import margins
+from torchrig.report.text import unquoted
 from torchrig.results.document import Result
 from torchrig.results.text import to_cell
 
@@ -48,6 +50,9 @@ COLUMNS = (
     "new_warnings",
     "agrees_with_eager",
     "sampled",
+    "candidate_own_value",
+    "answer",
+    "answer_sentence",
 )
 
 
@@ -56,12 +61,18 @@ def render(result: Result) -> str:
     runs = {run["id"]: run for run in result["runs"]}
     run_of = {arm["label"]: runs.get(arm["run"]) for arm in result["arms"]}
     margin = margins(result)
+    found = {(each.baseline, each.candidate): each for each in answers(result)}
+    unsaid = dict(found)
     text = io.StringIO()
     text.write(",".join(COLUMNS) + "\n")
     # All text is quoted, or a spreadsheet that splits at semicolons would find a formula in a;=1.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     for finding in find(result, every_metric=True):
         row = _row(finding) | _checked(finding) | {"warnings": warnings.get(finding.case)}
+        if answer := found.get(pair := (finding.baseline, finding.arm)):
+            row["answer"] = answer.outcome
+            if unsaid.pop(pair, None):  # a line of its own would break the programs that read this
+                row["answer_sentence"] = unquoted(f"{answer.sentence} {answer.tally}".strip())
         if run := run_of.get(finding.arm):
             row["run_state"] = run["state"]
             if row.get("paired") and "analysis" in run and not finding.is_check:
@@ -95,6 +106,7 @@ def _row(finding: Finding) -> dict[str, object]:
         row["baseline_value"] = before["value"]
     if after:
         row["candidate_value"] = after["value"]
+        row["candidate_own_value"] = (finding.own or after)["value"]
         row["candidate_low"], row["candidate_high"] = after.get("low"), after.get("high")
     if rates := finding.rates:
         row["candidate_flops_per_s"] = rates.get("FLOP/s")

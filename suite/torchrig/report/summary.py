@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from torchrig.metrics.registry import METRICS, OUTPUTS
 from torchrig.report.checks import summary_lines
+from torchrig.report.cost_figures import screened_titles
 from torchrig.report.figures import ratio
 from torchrig.report.findings import MARKS, UNCHECKED, Finding
+from torchrig.report.folding import folded
 from torchrig.report.text import counted
 from torchrig.results.document import COMPILE, TIME
 from torchrig.results.text import visible
@@ -36,7 +38,7 @@ class Kind(NamedTuple):
             METRICS[self.metric].unit,
             "lower",
         ):
-            return self.metric.replace("_", " ")
+            return screened_titles().get(self.metric) or self.metric.replace("_", " ")
         traits = filter(None, [self.unit, self.better and f"{self.better} is better"])
         return visible(f"{self.metric} ({', '.join(traits)})".removesuffix(" ()"))
 
@@ -100,10 +102,11 @@ def tally(findings: Iterable[Finding]) -> dict[str, int]:
 def summarise(findings: Sequence[Finding]) -> list[Group]:
     pairs: dict[tuple[str | None, str], list[Finding]] = defaultdict(list)
     ratios: dict[tuple[str | None, Kind], dict[str, dict[str, float]]] = defaultdict(dict)
-    for each in findings:
+    for each in folded(findings):
         pairs[each.baseline, each.arm].append(each)
         # A column is a finding of its own only if it changed, so its mean comes from the times'.
-        for part in () if each.column else (each, *each.beside.values()):
+        # A screened cost has rows only where it stood out, so it has no mean.
+        for part in () if each.column or each.screened else (each, *each.beside.values()):
             if part.ratio and not part.negligible:  # zero has no logarithm
                 ratios[part.baseline, Kind.of(part)].setdefault(part.arm, {})[part.case] = (
                     part.ratio

@@ -1,17 +1,21 @@
-"""The terminal report: what changed first, in 80 columns."""
+"""The terminal report: the answer and then what changed, in 80 columns."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import click
 from rich.cells import cell_len, chop_cells
 
 from torchrig.report import notes
+from torchrig.report.answer import Answer, answers
+from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import differences
 from torchrig.report.explanations import explanation_tables
 from torchrig.report.figures import ratio
 from torchrig.report.findings import MARKS, find
 from torchrig.report.outline import Listing, Table, outline, trend_tables
 from torchrig.report.summary import Group, summarise
+from torchrig.report.text import unquoted
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 from torchrig.results.trend import trends
@@ -22,11 +26,15 @@ WIDTH = 80
 _ROWS = 120
 _QUIET_ROWS = 40
 _FEWEST_ROWS = 5
+_COST_ROWS = 10
 _NOTES = 12
 _SUBJECTS = 4
 _REASON_LINES = 6
 
 _COLOURS = {
+    "pass": "green",
+    "fail": "red",
+    "inconclusive": "yellow",
     "slower": "red",
     "larger": "red",
     "faster": "green",
@@ -46,14 +54,20 @@ def render(result: Result, colour: bool = False) -> str:
     limit, quiet_limit = (
         max(_FEWEST_ROWS, rows // max(1, len(groups))) for rows in (_ROWS, _QUIET_ROWS)
     )
-    blocks = [_summary(group) for group in groups] or [iter(["Nothing was measured."])]
+    blocks = [*answer_blocks(result), *map(_summary, groups)]
     blocks.append(_notes(notes.alerts(result), "yellow"))
     for group in groups:
         if len(groups) > 1:
             blocks.append(_rule(group.title))
         parts = outline(group, limit, quiet_limit)
-        widths = _widths(part for part in parts if isinstance(part, Table))
-        blocks += [_table(p, widths) if isinstance(p, Table) else _listing(p) for p in parts]
+        tables = [part for part in parts if isinstance(part, Table)]
+        blocks += [
+            _table(part, _widths([e for e in tables if e.columns[-1] == part.columns[-1]]))
+            if isinstance(part, Table)
+            else _listing(part)
+            for part in parts
+        ]
+        blocks += [_table(t, _widths([t])) for t in cost_tables(result, group, _COST_ROWS)]
     blocks += [_table(table, _widths([table])) for table in explanation_tables(result)]
     if tables := trend_tables(trends(result), _QUIET_ROWS):
         blocks += [_rule("trends"), *(_table(table, _widths(tables)) for table in tables)]
@@ -61,6 +75,35 @@ def render(result: Result, colour: bool = False) -> str:
     blocks.append(_dim(_wrap(" · ".join(notes.circumstances(result)))))
     text = "\n\n".join(filter(None, map("\n".join, blocks))) + "\n"
     return text if colour else click.unstyle(text)
+
+
+def answer_blocks(result: Result) -> list[Iterator[str]]:
+    """Every candidate's sentence, and then the findings of each."""
+    found = answers(result)
+    sentences = (
+        line
+        for each in found
+        for line in _bold(_wrap(unquoted(each.sentence), "", "  "), each.outcome or "")
+    )
+    if len(found) == 1:
+        return [chain(sentences, _evidence(found[0]))]
+    return [
+        sentences,
+        *(chain(_bold(_wrap(unquoted(e.title))), _evidence(e)) for e in found if e.outcome),
+    ]
+
+
+def _evidence(answer: Answer) -> Iterator[str]:
+    if answer.tally:
+        yield from _wrap(unquoted(answer.tally))
+    for each in answer.named:
+        mark = MARKS[each.outcome]
+        first, *rest = _wrap(unquoted(each.text), f"  {mark} ", "    ")
+        yield from [first.replace(mark, click.style(mark, _COLOURS.get(each.outcome)), 1), *rest]
+    if answer.more:
+        yield from _dim([f"  {answer.rest}"])
+    for text in answer.closing:
+        yield from _wrap(text)
 
 
 def _wrap(text: str, first: str = "", rest: str | None = None) -> Iterator[str]:
@@ -158,6 +201,8 @@ def _heading(outcome: str, subject: str = "") -> list[str]:
 def _table(table: Table, widths: Sequence[int]) -> Iterator[str]:
     columns = list(_dim(_aligned(table.columns, widths)))
     yield from _beside(_heading(table.outcome, table.subject), columns)
+    if table.lead:
+        yield from _wrap(table.lead, "  ")
     for row in table.rows:
         cells = [
             click.style(cell, fg=_COLOURS.get(table.outcome)) if column == "ratio" else cell

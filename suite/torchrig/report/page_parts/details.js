@@ -11,12 +11,14 @@ function comparisonsOf(index) {
   const rows = compared.map((f) => h("tr", {},
     rowHead(data.groups[f.group].title, h("small", {}, f.kind ?? f.metric)),
     h("td", { class: "wide" }, badges(f), h("small", {}, !f.statements && f.remark), Object.values(f.beside ?? {}).map((each) => h("small", {}, each[2]))),
-    figures && h("td", { class: "whole" }, f.ratioText, h("small", {}, f.interval)),
+    figures && h("td", { class: "whole" }, f.ratioText, h("small", {}, f.interval), f.before && f.after && h("small", {}, `${f.before[1]} → ${f.after[1]}`)),
     figures && h("td", { class: "whole" }, f.rounds && `${f.rounds} paired`),
     h("td", { class: "wide" }, (f.metric === "time" || f.agree !== undefined) && `outputs ${outputs(f)}`, h("small", {}, f.outputs)),
   ));
   const head = heads("Arms", "Verdict", ...(figures ? ["Ratio, 95% interval", "Rounds"] : []), "Outputs");
-  return rows.length > 0 && grid("Comparisons", head, h("tbody", {}, rows), "stacks");
+  const apart = compared.some((f) => f.own) && h("p", { class: "quiet" },
+    "A ratio comes from readings taken side by side, and the figure after the arrow follows from it. Each arm's own figures, below, also hold the machine's changes of speed.");
+  return rows.length > 0 && [grid("Comparisons", head, h("tbody", {}, rows), "stacks"), apart];
 }
 
 function checksOf(index) {
@@ -100,6 +102,7 @@ function openCase(index) {
     checksOf(index),
     measurementsOf(shown),
     roundsOf(shown),
+    shown.sustained && [h("h3", {}, "Sustained run"), sustainedView(shown.sustained)],
     shown.commands && [h("h3", {}, "Run it again"), shown.commands.map(commandBlock)],
   ));
   if (!dialog.open) dialog.showModal();

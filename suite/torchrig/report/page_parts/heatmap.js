@@ -6,7 +6,8 @@ function heatCell(finding) {
   if (!finding) return h("td", {});
   if (finding.ratio === undefined) {
     if (!finding.after) return numberCell(badges(finding));
-    return numberCell([finding.after[1], finding.outcome !== "measured" && h("small", {}, "no ratio")]);
+    const judged = ["slower", "larger", "faster", "smaller", "undecided"].includes(finding.outcome);
+    return numberCell([finding.after[1], finding.outcome !== "measured" && h("small", {}, judged ? badge(finding.outcome) : "no ratio")]);
   }
   const worse = finding.ratio > 1 === (finding.better !== "higher");
   const open = ["undecided", "unpaired"].includes(finding.outcome);
@@ -36,8 +37,8 @@ function heatmapSection(section) {
     }
   }
   const rows = [...groupBy(data.findings.filter((f) => drawn.has(f.group)), (finding) => `${finding.case} ${finding.metric}`).values()]
-    .map((row) => ({ row, largest: Math.max(...row.map(size)) }))
-    .sort((a, b) => b.largest - a.largest || 0)
+    .map((row) => ({ row, worst: Math.min(...row.map(rank)), order: Math.min(...row.map((finding) => finding.order)) }))
+    .sort((a, b) => a.worst - b.worst || a.order - b.order)
     .map(({ row }) => row);
   const body = h("tbody", {});
   const pages = pager(20, (page) => body.replaceChildren(...page.map((row) => {

@@ -75,7 +75,7 @@ function ratiosSection(section) {
       return ratioFigure(page, labels);
     });
   });
-  const show = () => pages.show([...sets[choice.select.selectedIndex]].sort((a, b) => size(b) - size(a)));
+  const show = () => pages.show([...sets[choice.select.selectedIndex]].sort((a, b) => a.order - b.order));
   const choice = chooser("Show", sets.map(([f]) => `${data.groups[f.group].title}: ${f.kind}`), show);
   section.append(h("div", { class: "controls" }, choice.element), area, pages.element);
   show();

@@ -42,7 +42,7 @@ function ordering(key, sign) {
 
 function tableSection(section) {
   const columns = tableColumns();
-  const findings = [...data.findings].sort((a, b) => rank(a) - rank(b) || size(b) - size(a) || 0);
+  const findings = [...data.findings].sort((a, b) => rank(a) - rank(b) || a.order - b.order);
   const outcomes = OUTCOMES.filter((outcome) => findings.some((finding) => has(finding, outcome)));
   const metrics = distinct(findings.map((finding) => finding.metric));
   const filters = [

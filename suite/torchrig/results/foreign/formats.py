@@ -21,7 +21,7 @@ from torchrig.results.foreign import (
     userbenchmark,
 )
 from torchrig.results.foreign.readings import Import
-from torchrig.results.foreign.rows import Row, rows_of
+from torchrig.results.foreign.rows import Row, Said, rows_of
 from torchrig.results.foreign.units import Better
 
 # Each gives None for another's file. Bencher's is last, since it has no key of its own.
@@ -67,12 +67,16 @@ def _check_findings(result: Result, arm: str | None) -> str:
 
 
 def export(
-    result: Result, name: str, arm: str | None = None, better: Better | None = None
+    result: Result,
+    name: str,
+    arm: str | None = None,
+    better: Better | None = None,
+    said: Sequence[Said] = (),
 ) -> tuple[str, list[str]]:
     """The file's text, and a note for each kind of thing that the format had no place for."""
     if name == "junit":
-        return junit.write(result, arm), []
-    writer, every_row = WRITERS[name], rows_of(result, arm)
+        return junit.write(result, arm, said), []
+    writer, every_row = WRITERS[name], rows_of(result, arm, said)
     rows = [row for row in every_row if is_timed(row.run)]
     directions = {m["better"] for row in rows for m in row.measurement["metrics"].values()}
     better = better or ("higher" if directions == {"higher"} else "lower")

@@ -1,7 +1,7 @@
 """JUnit XML, so that a CI server shows each comparison as a test."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
@@ -9,6 +9,7 @@ from torchrig.metrics.outputs.wording import sentence
 from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS
 from torchrig.results.checks import SAMPLED, is_check, sampled_arms
 from torchrig.results.document import FAILURES, TIME, Comparison, Measurement, Result
+from torchrig.results.foreign.rows import Said
 from torchrig.results.text import visible
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -22,20 +23,33 @@ class _Test(NamedTuple):
     detail: str = ""
 
 
-def write(result: Result, arm: str | None) -> str:
+def write(result: Result, arm: str | None, said: Sequence[Said] = ()) -> str:
     """With `arm`, only the tests in which it is the candidate, or else its own measurements."""
     suites = defaultdict(list)
     for test in _tests(result, arm):
         suites[test.suite].append(test)
     everything = [test for tests in suites.values() for test in tests]
     root = ElementTree.Element("testsuites", _totals(everything), name="torchrig")
+    answers = {f"{each.candidate} against {each.baseline}": each for each in said}
     for name, tests in suites.items():
         suite = ElementTree.SubElement(root, "testsuite", _totals(tests), name=visible(name))
+        if answer := answers.get(name):
+            suite.append(_properties(answer))
         suite.extend(_element(test) for test in tests)
     if len(root) and any(arm in (None, each) for each in sampled_arms(result)):
         ElementTree.SubElement(root[0], "system-out").text = SAMPLED
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + ElementTree.tostring(root, "unicode") + "\n"
+
+
+def _properties(answer: Said) -> ElementTree.Element:
+    """The answer is no test of its own, or a server would count each failure twice."""
+    properties = ElementTree.Element("properties")
+    sentence, *rest = (line.strip() for line in answer.lines)
+    values = {"answer": sentence, "outcome": answer.outcome, "findings": "\n".join(rest)}
+    for name, value in values.items():
+        ElementTree.SubElement(properties, "property", name=name, value=value)
+    return properties
 
 
 def _tests(result: Result, arm: str | None) -> Iterator[_Test]:
@@ -90,8 +104,8 @@ def _compared(comparison: Comparison, measured: Measurement | None) -> tuple[str
         message += f": {comparison['ratio']:.3f}x"
     if comparison["low"] and comparison["high"]:
         message += f" ({comparison['low']:.3f} to {comparison['high']:.3f})"
+    message = ": ".join(filter(None, [message, comparison["reason"]]))
     if is_check(comparison):
-        message = ": ".join(filter(None, [message, comparison["reason"]]))
         if name == OUTPUTS.name and (eager := _against_eager(measured)):
             return "failure", f"{eager}; {message}"
         if verdict in CHECKS[name].passing:

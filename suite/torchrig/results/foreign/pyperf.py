@@ -16,7 +16,7 @@ from torchrig.results.foreign.readings import (
     outcome,
     required,
 )
-from torchrig.results.foreign.rows import Row, json_text
+from torchrig.results.foreign.rows import Row, answer_entry, json_text
 from torchrig.results.text import visible
 
 _VERSIONS = ("1.0", "6", "5")
@@ -84,7 +84,8 @@ def _mean(values: list[Any], place: str) -> float:
 
 def write(rows: Sequence[Row]) -> str:
     benchmarks = [_written(row) for row in rows]
-    return json_text({"version": "1.0", "metadata": {"unit": "second"}, "benchmarks": benchmarks})
+    metadata = {**answer_entry(rows), "unit": "second"}
+    return json_text({"version": "1.0", "metadata": metadata, "benchmarks": benchmarks})
 
 
 def _written(row: Row) -> dict[str, Any]:

@@ -10,6 +10,16 @@ from torchrig.results.document import TIME, Case, Environment, Measurement, Resu
 
 
 @dataclass(frozen=True)
+class Said:
+    """A candidate's answer. The first of its lines is the sentence."""
+
+    baseline: str
+    candidate: str
+    outcome: str
+    lines: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Row:
     name: str  # the case's id, and its arm's label if several arms share the file
     case: Case
@@ -17,6 +27,7 @@ class Row:
     params: dict[str, Value]  # the case's and the arm's
     environment: Environment
     run: Run
+    answer: str = ""  # the sentence on its arm, if that is a candidate
 
     @property
     def ok(self) -> bool:
@@ -42,11 +53,12 @@ class Row:
         return ": ".join(filter(None, [self.measurement["status"], self.measurement.get("reason")]))
 
 
-def rows_of(result: Result, arm: str | None) -> list[Row]:
+def rows_of(result: Result, arm: str | None, said: Sequence[Said] = ()) -> list[Row]:
     """The rows of one arm, or of all."""
     runs = {run["id"]: run for run in result["runs"]}
     environments = {each["label"]: each for each in result["environments"]}
     arms = {each["label"]: each for each in result["arms"] if arm in (None, each["label"])}
+    sentences = {each.candidate: each.lines[0] for each in said}
     return [
         Row(
             case["id"] if len(arms) == 1 else f"{case['id']} ({each['arm']})",
@@ -55,6 +67,7 @@ def rows_of(result: Result, arm: str | None) -> list[Row]:
             case["params"] | own["params"],
             environments[own["environment"]],
             runs[own["run"]],
+            sentences.get(each["arm"], ""),
         )
         for case in result["cases"]
         for each in case["measurements"]
@@ -66,6 +79,12 @@ def shared_torch(rows: Sequence[Row]) -> str | None:
     """The torch version, if all rows have the same."""
     versions = {row.environment.get("torch") for row in rows}
     return versions.pop() if len(versions) == 1 else None
+
+
+def answer_entry(rows: Sequence[Row]) -> dict[str, str]:
+    """For a format whose header takes any key."""
+    text = " ".join(dict.fromkeys(row.answer for row in rows if row.answer))
+    return {"torchrig_answer": text} if text else {}
 
 
 def json_text(document: Any) -> str:

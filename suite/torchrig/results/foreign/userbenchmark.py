@@ -14,7 +14,7 @@ from torchrig.results.foreign.readings import (
     optional,
     outcome,
 )
-from torchrig.results.foreign.rows import Row, json_text, shared_torch
+from torchrig.results.foreign.rows import Row, answer_entry, json_text, shared_torch
 from torchrig.results.foreign.units import metric_name, name_and_unit
 
 # extra_args may hold commas, so only the key's end is taken apart.
@@ -60,7 +60,9 @@ def write(rows: Sequence[Row]) -> str:
     # The regression detectors look up the git version, which a result doesn't hold.
     environ = {"pytorch_git_version": "", "pytorch_version": shared_torch(rows) or ""}
     metrics = {_key(row.name): _value(row) for row in rows}
-    return json_text({"name": "torchrig", "environ": environ, "metrics": metrics})
+    return json_text(
+        {"name": "torchrig", "environ": answer_entry(rows) | environ, "metrics": metrics}
+    )
 
 
 def _key(name: str) -> str:
