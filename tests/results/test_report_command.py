@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -42,14 +43,7 @@ def test_each_gate_trips_on_its_own_finding_only(gate):
 
 @pytest.mark.parametrize("name", gate_names())
 def test_no_gate_passes_by_measuring_nothing(gate, name):
-    def with_peak(*arguments, **options):
-        result = scripted(*arguments, peak=2**30, **options)
-        for side in (side for case in result["cases"] for side in case["measurements"]):
-            if side["status"] == "ok":
-                screen = {"unit": "ns", "better": "lower", "value": 1, "screen": 1}
-                side["metrics"]["first_call"] = screen
-        return result
-
+    with_peak = partial(scripted, peak=2**30)
     for status in ("failed", "crashed", "timeout", "out_of_memory", "missing", "unsupported"):
         assert len(gate(name, with_peak({"fine": [9, 9], "a": [100, status]}))) == 1
     assert gate(name, with_peak({"a": [100, 100]}, rounds=7))

@@ -166,12 +166,13 @@ def _ordered(points: Sequence[Point], outcomes: Sequence[str]) -> list[Point]:
 def _worst(points: Sequence[Point], most: int) -> list[Point]:
     """Each outcome gets a place, and then metrics and cases take turns, so that none is hidden."""
     seen: Counter[object] = Counter()
-    turns = []
-    for place, each in enumerate(points):
-        kind = each.outcome, each.metric
-        turns.append((seen[each.outcome] > 0, seen[kind] + seen[each.cases], place))
-        seen.update([each.outcome, kind, each.cases])
-    return [points[place] for place in sorted(place for *_, place in sorted(turns)[:most])]
+    traits = [(each.outcome, (each.outcome, each.metric), each.cases) for each in points]
+    left = dict.fromkeys(range(len(points)))
+    for _ in points[:most]:
+        place = min(left, key=lambda at: (traits[at][0] in seen, sum(seen[t] for t in traits[at])))
+        seen.update(traits[place])
+        del left[place]
+    return [each for place, each in enumerate(points) if place not in left]
 
 
 def _clauses(points: Sequence[Point], others: str) -> str:

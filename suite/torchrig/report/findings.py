@@ -264,12 +264,13 @@ class Finding:
 
     @property
     def brief(self) -> str:
-        """For a column of another finding's row: the value, or the ratio with its mark."""
+        """For a column of another finding's row: the value, or else the ratio, with its mark."""
         if self.comparison is None:
             return value_of(self.after)
         if self.negligible:
             return self.negligible
-        return "" if self.ratio is None else f"{MARKS[self.outcome]} {ratio(self.ratio)}"
+        figure = self.figures[1] if self.floored else ratio(self.ratio)
+        return "" if self.ratio is None else f"{MARKS[self.outcome]} {figure}"
 
     def describe(self, problem: Problem) -> str:
         """What happened and where, to go before the reason."""

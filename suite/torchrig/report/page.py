@@ -20,6 +20,7 @@ from torchrig.report.explanations import explanation_tables
 from torchrig.report.findings import CHANGES, MARKS, WARNED, Finding, find
 from torchrig.report.outline import check_listings
 from torchrig.report.page_data import DECIMALS, page_data, remark
+from torchrig.report.points import HARMS
 from torchrig.report.summary import OUTPUT_COUNTS, Group, Kind, summarise, tally
 from torchrig.report.text import unquoted
 from torchrig.results.checks import is_check, untimed_arms
@@ -40,6 +41,7 @@ def render(result: Result) -> str:
     data = page_data(result, groups)
     script = '"use strict";\n' + "".join(_asset(f"{name}.js") for name in _SCRIPTS)
     changed = [each for each in findings if each.outcome in (*CHANGES, "unpaired") and each.ratio]
+    largest = _largest(changed)
     broken = [each for each in findings if each.mismatched or each.outcome == "failed"]
     by_case = {(each.case, each.arm): each for each in broken}
     templates = Environment(
@@ -65,8 +67,8 @@ def render(result: Result) -> str:
             if row.get("differences")
         ],
         has_figures=any(each.before or each.after for each in findings),
-        largest=sorted(changed, key=lambda each: each.prominence)[:_LARGEST],
-        more_harm=sum(each.outcome in ("slower", "larger") for each in changed) - _LARGEST,
+        largest=largest,
+        more_harm=sum(each.outcome in HARMS for each in changed) - len(largest),
         costs=[(each, table) for each in groups for table in cost_tables(result, each, _LISTED)],
         has_sustained=any("sustained" in case for case in data["cases"]),
         broken=sorted(by_case.values(), key=lambda each: not each.mismatched),
@@ -114,6 +116,16 @@ def _title(result: Result, groups: list[Group]) -> str:
         return f"{len(result['arms'])} arms"
     arms, baseline = ", ".join(group.arm for group in groups), baselines.pop()
     return visible(f"{arms} against {baseline}" if baseline else arms)
+
+
+def _largest(changed: list[Finding]) -> list[Finding]:
+    """Each kind of harm has its own rows, and the rest share those that are left."""
+    ordered = sorted(changed, key=lambda each: each.prominence)
+    harm = [e for outcome in HARMS for e in [f for f in ordered if f.outcome == outcome][:_LARGEST]]
+    return (
+        harm
+        + [each for each in ordered if each.outcome not in HARMS][: max(0, _LARGEST - len(harm))]
+    )
 
 
 def _asset(name: str) -> str:

@@ -29,7 +29,7 @@ function sustainedView({ arms, titles, timeUnit, sizeUnit, sizeRange: [least, mo
       armLine(side, place, side.memorySteps, side[place], sizeUnit, place === "device")));
     return { traces, layout: { showlegend: true, xaxis, yaxis } };
   });
-  const head = [heads("Arm"), titles.map((title) => h("th", { class: "number" }, title[0].toUpperCase() + title.slice(1)))];
+  const head = [heads("Arm"), titles.map((title) => h("th", { class: "number" }, title))];
   const rows = arms.map((side) => h("tr", {}, rowHead(side.arm), side.figures.map(numberCell)));
   return h("div", { class: "sustained" },
     h("div", { class: "two" }, times, sizes),
