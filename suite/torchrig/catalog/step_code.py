@@ -58,6 +58,11 @@ def data_names(row: Data) -> list[str]:
     return [name for name, maker in row["inputs"] if not maker.startswith(_NOT_DATA)]
 
 
+def needs_cpu(row: Data) -> bool:
+    """Whether it computes with quantized tensors. A GPU can only convert to and from them."""
+    return "quantize_per_tensor" in row["setup"] and "dequantize" not in row["stmt"]
+
+
 def operator_inputs(row: Data, axes: Data) -> Iterator[str]:
     """Each input, and `module` for the row's setup."""
     dtype = f"torch.{axes['dtype']}"

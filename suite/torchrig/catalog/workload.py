@@ -14,6 +14,7 @@ class Workload:
     `sizes` are parameters by what bounds a step, and `axes` the other values that suit it.
     `entry` tells the worker which test of a file is meant, and is not hashed.
     `extras` are parameters that a case may give, and that have no default.
+    `gpu_params` are those at which a step fills a GPU.
     """
 
     name: str
@@ -25,3 +26,4 @@ class Workload:
     axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
     entry: dict[str, Any] = field(default_factory=dict)
     extras: tuple[str, ...] = ()
+    gpu_params: dict[str, int] = field(default_factory=dict)

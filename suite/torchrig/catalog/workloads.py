@@ -1,6 +1,6 @@
 """Every built-in workload, by name."""
 
 from torchrig.catalog.models import MODELS
-from torchrig.catalog.operators import OPERATORS
+from torchrig.catalog.operators import GPU_OPERATORS, OPERATORS
 
-WORKLOADS = {workload.name: workload for workload in (*OPERATORS, *MODELS)}
+WORKLOADS = {workload.name: workload for workload in (*OPERATORS, *GPU_OPERATORS, *MODELS)}

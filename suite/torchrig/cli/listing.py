@@ -24,7 +24,9 @@ def listing() -> None:
 @flags.environment_options
 @flags.data_format_option
 def cases(suites: tuple[str, ...], **given: Any) -> None:
-    """The ids of the cases that `run` would measure. Only a Python file needs environments.
+    """The ids of the cases that `run` would measure, which may be others with -e cuda.
+
+    Only a Python file has its environments built.
 
     \b
     Example:

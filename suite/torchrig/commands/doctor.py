@@ -27,7 +27,7 @@ def doctor(options: EnvironmentOptions, format_: str) -> None:
         raise InputError("doctor compares one environment with itself. Give -e once.")
     specs = [spec, replace(spec, label=f"{spec.label}#2")]
     labels, settings = [each.label for each in specs], Settings(seed=0, rounds=_ROUNDS, sustain=0)
-    plan = make_plan([load_suite("quick")], Selection(_CASES), labels, settings)
+    plan = make_plan([load_suite("quick", [spec.target])], Selection(_CASES), labels, settings)
     with Display() as display, temporary_folder() as out:
         context = options.context(display.note)
         ending = run_plan(plan, specs, context, out, False, display)

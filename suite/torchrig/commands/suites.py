@@ -32,9 +32,11 @@ def listing_pool(specs: Sequence[EnvironmentSpec], options: EnvironmentOptions) 
 def suites_from(
     names: Sequence[str], options: RunOptions, specs: Sequence[EnvironmentSpec] = ()
 ) -> list[Suite]:
-    suites = {name: load_suite(name) for name in names if not is_python(name)}
+    specs = specs or options.resolved()
+    targets = {spec.target for spec in specs}
+    suites = {name: load_suite(name, targets) for name in names if not is_python(name)}
     if scripts := {name: read_script(Path(name)) for name in names if is_python(name)}:
-        with listing_pool(specs or options.resolved(), options) as pool:
+        with listing_pool(specs, options) as pool:
             lister = partial(list_workloads, pool, options.timeout, note)
             suites |= {name: own_suite(name, script, lister) for name, script in scripts.items()}
     return [suites[name] for name in names]

@@ -1,16 +1,18 @@
 """The `operators` suite: every row of the table, varied along one axis at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from zlib import crc32
 
-from torchrig.catalog.operators import OPERATORS
+from torchrig.catalog.operators import GPU_OPERATORS, OPERATORS
+from torchrig.catalog.step_code import needs_cpu
 from torchrig.catalog.workload import Workload
 from torchrig.plan.cases import Case, Value, default_case
 
 LONG = "long"
 # The usual selection has every variant of these but compile, whose first call takes seconds.
 _FLAGSHIPS = ("add", "gelu", "sum", "softmax", "matmul", "conv2d", "layer_norm", "cat")
+_HALVES = ("float16", "bfloat16")
 
 
 def operator_cases() -> Iterator[Case]:
@@ -23,6 +25,30 @@ def operator_cases() -> Iterator[Case]:
             if case.id not in seen:
                 seen.add(case.id)
                 yield case
+
+
+def gpu_operator_cases() -> Iterator[Case]:
+    """Each row at a GPU's size, forward and backward. The flagships also come as on the CPU."""
+    for workload in (*OPERATORS, *GPU_OPERATORS):
+        plain = replace(default_case(workload), tags=frozenset({workload.family}))
+        if workload.name in _FLAGSHIPS or not workload.params:
+            yield plain
+        if workload.params and not needs_cpu(workload.definition):
+            for dtype in _gpu_dtypes(workload):
+                for pass_ in ("forward", *workload.axes["pass"][:1]):
+                    yield plain.with_values({**workload.gpu_params, "dtype": dtype, "pass": pass_})
+
+
+def _gpu_dtypes(workload: Workload) -> list[str]:
+    halves = [dtype for dtype in workload.axes["dtype"] if dtype in _HALVES]
+    if workload.name in _FLAGSHIPS or not halves:
+        return ["float32", *halves]
+    return halves if workload in GPU_OPERATORS else [_one_of(halves, workload)]
+
+
+def _one_of(dtypes: Sequence[str], workload: Workload) -> str:
+    """By name, so that adding a row changes no other's choice."""
+    return dtypes[crc32(workload.name.encode()) % len(dtypes)]
 
 
 def _variants(workload: Workload) -> Iterator[tuple[dict[str, Value], str]]:
@@ -44,7 +70,5 @@ def _is_usual(workload: Workload, values: dict[str, Value]) -> bool:
     if workload.name in _FLAGSHIPS:
         return values.get("mode") != "compile"
     if "dtype" in values:
-        # One other dtype each, by name, so that adding a row changes no other's choice.
-        dtypes = workload.axes["dtype"]
-        return values["dtype"] == dtypes[crc32(workload.name.encode()) % len(dtypes)]
+        return values["dtype"] == _one_of(workload.axes["dtype"], workload)
     return values in ({}, {"pass": "backward"})

@@ -8,7 +8,7 @@ from torchrig.errors import InputError, unknown
 from torchrig.plan.axis_names import require_own_values
 from torchrig.plan.cases import Case, Value, default_case
 from torchrig.plan.keywords import matcher, words_in
-from torchrig.plan.suites import MAX_CASES, Suite
+from torchrig.plan.suites import CPU_TAG, MAX_CASES, Suite
 from torchrig.plan.typed_values import read_value, split_at_commas
 
 _NAMED = 12
@@ -89,6 +89,8 @@ def _tagged(cases: list[Case], selection: Selection) -> list[Case]:
     if selection.tags:
         return [case for case in cases if case.tags.intersection(selection.tags)]
     if usual := [case for case in cases if not case.optional]:
+        if selection.keywords and not any(map(matcher(selection.keywords), (c.id for c in usual))):
+            usual += [case for case in cases if case.is_built_in and CPU_TAG in case.tags]
         return usual
     raise InputError("Every case has an optional tag. Choose some with --tag.")
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
@@ -17,13 +17,15 @@ from torchrig.errors import InputError, unknown
 from torchrig.plan.axis_names import statement_reads, with_parameters
 from torchrig.plan.cases import Case, Value, default_case, statement_case
 from torchrig.plan.models import model_cases
-from torchrig.plan.operators import operator_cases
+from torchrig.plan.operators import gpu_operator_cases, operator_cases
 from torchrig.plan.output_rules import output_rules
 from torchrig.yamlfiles import read_yaml
 
 MAX_CASES = 100_000
 OPERATORS, MODELS = "operators", "models"
-BUILT_IN = {path.stem: path for path in sorted((PACKAGE / "catalog" / "suites").glob("*.yaml"))}
+GPU_TAG, CPU_TAG = "gpu", "cpu"
+_FOLDER = PACKAGE / "catalog" / "suites"
+BUILT_IN = {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
 _TABLES = {OPERATORS: operator_cases, MODELS: model_cases}
 SUITES = (*BUILT_IN, *_TABLES)
 
@@ -41,7 +43,37 @@ class Suite:
     files: Mapping[str, Path] = field(default_factory=dict)
 
 
-def load_suite(name: str) -> Suite:
+def load_suite(name: str, targets: Collection[str] = ()) -> Suite:
+    """`targets` are those of the environments. A built-in suite has more cases for a GPU."""
+    suite = _load(name)
+    if "cuda" not in targets or name not in SUITES or not (for_gpu := _gpu_selection(name)):
+        return suite
+    # A CPU would take minutes over some of them, so beside one only their tag selects them.
+    alone, ids = set(targets) == {"cuda"}, {case.id for case in suite.cases}
+    added = [
+        replace(case, tags=frozenset({GPU_TAG, *(case.tags if alone else ())}), optional=not alone)
+        for case in for_gpu
+        if case.id not in ids
+    ]
+    usual = {case.id for case in for_gpu}
+    cases = [_beside_gpus(case, case.id in usual) if alone else case for case in suite.cases]
+    return replace(suite, cases=(*cases, *added))
+
+
+def _beside_gpus(case: Case, usual: bool) -> Case:
+    """One that is usual only on a CPU gets a tag that says so."""
+    tags = case.tags if usual or case.optional else case.tags | {CPU_TAG}
+    return replace(case, tags=tags, optional=not usual)
+
+
+def _gpu_selection(name: str) -> tuple[Case, ...]:
+    if name == OPERATORS:
+        return tuple(gpu_operator_cases())
+    path = _FOLDER / "cuda" / f"{name}.yaml"
+    return _load(str(path)).cases if path.exists() else ()
+
+
+def _load(name: str) -> Suite:
     if name in _TABLES:
         return Suite(name, tuple(_TABLES[name]()))
     if name.startswith(HUBS):

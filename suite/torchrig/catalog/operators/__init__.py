@@ -7,3 +7,4 @@ OPERATORS = tuple(
     for part in (elementwise, rows, algebra, layers, arrangement, machinery)
     for row in part.ROWS
 )
+GPU_OPERATORS = layers.GPU_ROWS

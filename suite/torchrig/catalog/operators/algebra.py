@@ -4,16 +4,20 @@ from torchrig.catalog.operators.table import MATRICES, MATRIX, WIDE, Table
 
 _SQUARE, _VECTOR, _BATCH = "normal(n, n)", "normal(n)", "normal(8, n, n)"
 
-_product = Table("matrix", {"n": (4, 256, 1024)}, {"x": _SQUARE, "y": _SQUARE, "v": _VECTOR})
-_batched = _product.but(sizes={"n": (4, 64, 512)}, x=_BATCH, y=_BATCH, flops="16 * n**3")
+_product = Table("matrix", {"n": (4, 256, 1024, 4096)}, {"x": _SQUARE, "y": _SQUARE, "v": _VECTOR})
+_by_vector = _product.but(sizes={"n": (4, 256, 1024, 8192)}, streams=True)
+_batched = _product.but(sizes={"n": (4, 64, 512, 2048)}, x=_BATCH, y=_BATCH, flops="16 * n**3")
 _linear = Table(
     "matrix",
-    {"rows": (1, 64, 16), "features": (8, 512, 4096)},
+    {"rows": (1, 64, 16, 4096), "features": (8, 512, 4096, 4096)},
     {"x": "normal(rows, features)", "w": "normal(features, features)", "b": "normal(features)"},
     flops="2 * rows * features**2",
 )
 _linalg = Table(
-    "linalg", {"n": (4, 64, 512)}, {"a": "definite(n)", "x": _SQUARE, "y": _SQUARE}, dtypes=WIDE
+    "linalg",
+    {"n": (4, 64, 512, 1024)},
+    {"a": "definite(n)", "x": _SQUARE, "y": _SQUARE},
+    dtypes=WIDE,
 )
 _fft = Table("fft", MATRICES, {"x": MATRIX, "z": "normal(rows, columns, 2)"}, dtypes=WIDE)
 
@@ -21,10 +25,11 @@ _fft = Table("fft", MATRICES, {"x": MATRIX, "z": "normal(rows, columns, 2)"}, dt
 ROWS = (
     _product("matmul", "x @ y", flops="2 * n**3"),
     _product("addmm", "torch.addmm(v, x, y)", flops="2 * n**3"),
-    _product("mv", "torch.mv(x, v)", flops="2 * n**2", streams=True),
-    _product("outer", "torch.outer(v, v)", flops="n**2", streams=True, layouts=()),
-    _product("dot", "torch.dot(x, y)", sizes={"n": (16, 65536, 4194304)}, x="uniform(n, high=0.1)",
-             y="uniform(n, high=0.1)", flops="2 * n", streams=True, layouts=()),
+    _by_vector("mv", "torch.mv(x, v)", flops="2 * n**2"),
+    _by_vector("outer", "torch.outer(v, v)", flops="n**2", layouts=()),
+    _product("dot", "torch.dot(x, y)", sizes={"n": (16, 65536, 4194304, 2**24)},
+             x="uniform(n, high=0.1)", y="uniform(n, high=0.1)", flops="2 * n", streams=True,
+             layouts=()),
     _product("matmul_folded", "x.transpose(0, 1) @ y", x="normal(1, n, n)", flops="2 * n**3"),
     _product("sparse_mm", "torch.sparse.mm(s, y)", setup="s = (x * (x > 2)).to_sparse()",
              gradients="y", dtypes=WIDE),

@@ -15,24 +15,32 @@ _norm = _image.but(family="normalisation", w="normal(channels)", b="normal(chann
 _row_norm = Table(
     "normalisation", MATRICES, {"x": MATRIX, "w": "normal(columns)", "b": "normal(columns)"}
 )
-_resizing = _image.but(family="interpolation", sizes={**IMAGES, "channels": (8, 8, 16)})
+_resizing = _image.but(family="interpolation", sizes={**IMAGES, "channels": (8, 8, 16, 64)})
 _attention = Table(
     "attention",
-    {"length": (4, 128, 1024)},
+    {"length": (4, 128, 1024, 4096)},
     {"q": _HEADS, "k": _HEADS, "v": _HEADS, "m": "normal(length, length)"},
     gradients="q k v",
 )
 _block = _attention.but(x="normal(2, length, 64)", gradients="x layer")
+_fused = Table(
+    "attention",
+    {"length": (4, 128, 1024, 4096)},
+    dict.fromkeys("qkv", "normal(4, 16, length, 128)"),
+    flops="16384 * length**2",  # half of it is masked
+    dtypes=("float16", "bfloat16"),
+    layouts=(),
+)
 _recurrent = Table(
     "recurrent",
-    {"steps": (1, 16, 64), "width": (8, 64, 512)},
+    {"steps": (1, 16, 64, 64), "width": (8, 64, 512, 1024)},
     {"x": "normal(steps, 8, width)"},
     gradients="x layer",
     dtypes=WIDE,
 )
 _embedding = Table(
     "embedding",
-    {"lookups": (8, 1024, 65536)},
+    {"lookups": (8, 1024, 65536, 2**19)},
     {"i": "indices(lookups, below=4096)", "w": "normal(4096, 64)"},
     layouts=(),
 )
@@ -113,3 +121,15 @@ ROWS = (
     _embedding("one_hot", "F.one_hot(i, 64)", i="indices(lookups, below=64)", dtypes=()),
 )
 # fmt: on
+
+# Each allows one of CUDA's kernels, so that a release can't put another in its place.
+GPU_ROWS = tuple(
+    _fused(
+        f"attention_{kernel}",
+        "attend(q, k, v, is_causal=True)",
+        setup="from torch.nn.attention import SDPBackend; "
+        f"only = torch.nn.attention.sdpa_kernel(SDPBackend.{kernel.upper()}_ATTENTION); "
+        "attend = only(F.scaled_dot_product_attention)",
+    )
+    for kernel in ("flash", "efficient")
+)

@@ -14,7 +14,7 @@ _quantized = Table(
     layouts=(),
 )
 _quantized_linear = _quantized.but(
-    sizes={"rows": (1, 64, 16), "features": (8, 512, 4096)},
+    sizes={"rows": (1, 64, 16, 4096), "features": (8, 512, 4096, 4096)},
     x="normal(rows, features)",
     w="normal(features, features)",
     flops="2 * rows * features**2",

@@ -10,8 +10,8 @@ _exact = _reduction.but(dtypes=NUMBERS)
 _logical = _reduction.but(x="mask(rows, columns)", dtypes=())
 _scan = _reduction.but(family="scan")
 _softmax = _reduction.but(family="activation")
-_sorting = Table("sorting", {"size": (16, 8192, 1048576)}, {"x": "normal(size)"}, dtypes=NUMBERS,
-                 layouts=())  # fmt: skip
+_sorting = Table("sorting", {"size": (16, 8192, 1048576, 2**24)}, {"x": "normal(size)"},
+                 dtypes=NUMBERS, layouts=())  # fmt: skip
 _searching = _sorting.but(gradients="", i="indices(size, below=512)")
 _selecting = Table("sorting", MATRICES, {"x": MATRIX}, dtypes=NUMBERS)
 _loss = Table("loss", MATRICES, {"x": MATRIX, "y": MATRIX, "i": "indices(rows, below=columns)"},
@@ -42,7 +42,7 @@ ROWS = (
     _scan("cumprod", "x.cumprod(-1)", x=_NEAR_ONE, dtypes=WIDE),
     _scan("cummax", "x.cummax(-1)[0]", dtypes=NUMBERS, streams=False),
     _scan("logcumsumexp", "x.logcumsumexp(-1)",
-          sizes={"rows": (8, 32, 2048), "columns": (16, 256, 2048)}),
+          sizes={"rows": (8, 32, 2048, 4096), "columns": (16, 256, 2048, 8192)}),
 
     _softmax("softmax", "F.softmax(x, -1)"),
     _softmax("softmax_columns", "F.softmax(x, 0)"),
@@ -68,7 +68,7 @@ ROWS = (
     _loss("kl_div", "F.kl_div(x, y, reduction='batchmean')", y=_FRACTION, dtypes=WIDE),
     _loss("cosine_similarity", "F.cosine_similarity(x, y)", gradients="x y"),
     _loss("ctc_loss", "F.ctc_loss(x.log_softmax(2), i, [length] * 4, [length // 4] * 4, 31)",
-          sizes={"length": (8, 64, 1024)}, x="normal(length, 4, 32)",
+          sizes={"length": (8, 64, 1024, 2048)}, x="normal(length, 4, 32)",
           i="indices(4, length // 4, below=31)", scriptable=False, dtypes=WIDE),
 )
 # fmt: on

@@ -15,10 +15,11 @@ WIDE = ("float64",)
 _BOUNDS = ("overhead-bound", "cache-bound", "memory-bound")
 _REAL_MAKERS = ("normal(", "uniform(", "definite(")
 
-# A value for each of the bounds. The largest results stay under the fixed allocator's threshold.
-SIZES = {"size": (16, 65536, 4194304)}
-MATRICES = {"rows": (8, 256, 2048), "columns": (16, 512, 2048)}
-IMAGES = {"batch": (1, 4, 16), "channels": (8, 32, 64), "side": (8, 32, 64)}
+# A value for each of the bounds, whose largest results stay under the fixed allocator's threshold.
+# The fourth is for a GPU: 2**25 elements of half precision are more than an H100's L2 cache holds.
+SIZES = {"size": (16, 65536, 4194304, 2**25)}
+MATRICES = {"rows": (8, 256, 2048, 4096), "columns": (16, 512, 2048, 8192)}
+IMAGES = {"batch": (1, 4, 16, 32), "channels": (8, 32, 64, 256), "side": (8, 32, 64, 64)}
 
 PLANE = "normal(*plane(size))"
 MATRIX = "normal(rows, columns)"
@@ -37,7 +38,7 @@ class Table:
     """
 
     family: str
-    sizes: dict[str, tuple[int, int, int]]
+    sizes: dict[str, tuple[int, int, int, int]]
     inputs: dict[str, str] = field(default_factory=dict)
     setup: str = ""
     gradients: str | None = None
@@ -79,4 +80,5 @@ class Table:
             "pass": ("backward", *each) if gradients else (),
             "mode": ("script",) if self.scriptable and not self.setup else (),
         }
-        return Workload(name, self.family, definition, sizes["cache-bound"], 0.0, sizes, axes)
+        params, on_gpu = sizes["cache-bound"], {key: each[-1] for key, each in self.sizes.items()}
+        return Workload(name, self.family, definition, params, 0.0, sizes, axes, gpu_params=on_gpu)

@@ -87,7 +87,7 @@ def _in_our_terms(options: OpsOptions, environments: int) -> RunOptions:
 
 def _suites(options: OpsOptions, specs: Sequence[EnvironmentSpec], tag: str | None) -> list[Suite]:
     if not options.paths:
-        return [load_suite(OPERATORS)]
+        return [load_suite(OPERATORS, [spec.target for spec in specs])]
     scripts = scripts_in(options.paths)
     with listing_pool(specs, options) as pool:
 
