@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 
 from torchrig.environments.context import BuildContext
+from torchrig.environments.cuda_builds import why_unsuited
 from torchrig.environments.locks import Lock, locks_for
 from torchrig.environments.options import needs_hardware
 from torchrig.environments.runtimes.interface import Built
 from torchrig.environments.runtimes.table import builder_for, choose_runtime
 from torchrig.environments.specs import EnvironmentSpec
-from torchrig.environments.targets import TARGETS
+from torchrig.environments.targets import TARGETS, no_device
 from torchrig.environments.temporary import remove_abandoned
 from torchrig.errors import BuildError, InputError
 
@@ -30,6 +31,8 @@ def build_all(
     for spec, lock in locks:
         if lock and TARGETS[spec.target].base_has_torch:
             _require_one_torch(spec, lock, in_image=chosen.has_base)
+        if lock and to_run and spec.target == "cuda" and builder_for(spec, chosen).runs_here():
+            _require_suited_build(spec, lock)
     return [builder_for(spec, chosen).build(spec, lock) for spec, lock in locks]
 
 
@@ -42,6 +45,11 @@ def lock_all(
 ) -> list[Lock | None]:
     """The locks that `build_all` would use."""
     return locks_for(specs, context, choose_runtime(specs, context).platform, renew, upgrade)
+
+
+def _require_suited_build(spec: EnvironmentSpec, lock: Lock) -> None:
+    if cause := why_unsuited(lock.text, spec.options, spec.variables):
+        raise no_device(spec, cause)
 
 
 def _require_one_torch(spec: EnvironmentSpec, lock: Lock, in_image: bool) -> None:

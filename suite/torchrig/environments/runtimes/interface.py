@@ -81,6 +81,10 @@ class Builder(ABC):
         """The one to lock for, as uv names it, or None for this machine."""
         return None
 
+    def runs_here(self) -> bool:
+        """Whether its environments get this machine's devices."""
+        return True
+
     @abstractmethod
     def require_device(self, spec: EnvironmentSpec) -> None:
         """Stop a run that lacks its device before anything large is downloaded."""

@@ -57,6 +57,9 @@ class DockerBuilder(Builder):
         if TARGETS[spec.target].check_command:
             self.try_container(spec)
 
+    def runs_here(self) -> bool:
+        return engine.is_local(self._client)
+
     def try_container(self, spec: EnvironmentSpec) -> None:
         """Ask for the device in the bare base. Podman accepts a request for GPUs and gives none."""
         # Any Python will do for this, where the spec names one by its path.
