@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from rig import ROOT, saved_result, suite, torchrig
-from torchrig.investigate.script import script
+from torchrig.investigate.script import Device, script
 from torchrig.plan.cases import statement_case
 from torchrig.plan.selection import Selection, select
 from torchrig.plan.suites import load_suite
@@ -58,8 +58,9 @@ def test_every_operators_script_and_some_models_compute_what_the_worker_does(her
     cases = [c for c in cases if c.params == c.workload.params and c.axes["dtype"] == "float32"]
     cases += select([load_suite("models")], Selection(ids=MODELS))
     cases += [statement_case(each, "x = torch.rand(4)", each, frozenset()) for each in STATEMENTS]
+    on_cpu = [({}, Device("cpu"))]
     given = [
-        (c.id, script(c.id, c, [({}, "cpu")], ["time"]), c.definition, dict(c.params), dict(c.axes))
+        (c.id, script(c.id, c, on_cpu, ["time"]), c.definition, dict(c.params), dict(c.axes))
         for c in cases
     ]
     assert not any(re.search("(import|from) torchrig", text) for _, text, *_ in given)

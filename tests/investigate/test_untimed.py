@@ -11,7 +11,7 @@ from results.scripted import saved, scripted
 from rig import saved_result, suite, torchrig
 from torchrig.investigate import answer, reproduction
 from torchrig.investigate.bisection import bisect, margins_for
-from torchrig.investigate.script import script
+from torchrig.investigate.script import Device, script
 from torchrig.investigate.showing import Shown
 from torchrig.plan.cases import statement_case
 from torchrig.results.migrations import migrated
@@ -132,7 +132,7 @@ def test_a_path_or_a_title_stays_data_in_a_script():
     differences += [differences[0] | {"index": [0]}]
     notes = [f"The strides of {text} were [1]", f"{text} now aliases {text}: so"]
     case, shown = statement_case("c", "", "0", frozenset()), Shown(differences, notes, True, False)
-    code = script("coding: unicode_escape \nplanted()", case, [({}, "cpu")], [], shown)
+    code = script("coding: unicode_escape \nplanted()", case, [({}, Device("cpu"))], [], shown)
     nodes = list(ast.walk(ast.parse(code.encode())))
     assert "planted" not in {each.id for each in nodes if isinstance(each, ast.Name)}
     assert text in {each.value for each in nodes if isinstance(each, ast.Constant)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchrig.errors import InputError
 from torchrig.investigate.rebuilding import environments_of
 from torchrig.investigate.replanning import arms_of, case_of
-from torchrig.investigate.script import script
+from torchrig.investigate.script import Device, script
 from torchrig.investigate.showing import Shown, layout_notes
 from torchrig.metrics.outputs.wording import sentence
 from torchrig.metrics.registry import OUTPUTS, WARNINGS
@@ -80,11 +80,17 @@ class Subject:
         return [TIME, *["memory"] * bool(self.changed_peaks)]
 
 
+def _device_of(environment: Environment) -> Device:
+    settings = environment.get("settings", {})
+    switches = (settings.get(name) is True for name in ("tf32", "cudnn_benchmark"))
+    return Device(environment.get("target", "cpu"), *switches)
+
+
 def script_of(subject: Subject) -> str:
-    targets = [each.get("target", "cpu") for each in subject.environments]
-    if not set(targets) <= {"cpu", "cuda"}:
+    devices = list(map(_device_of, subject.environments))
+    if not {device.type for device in devices} <= {"cpu", "cuda"}:
         raise InputError("A script runs on the CPU or on CUDA, since it needs only torch.")
-    variants = [(arm.params, target) for arm, target in zip(subject.arms, targets, strict=True)]
+    variants = [(arm.params, device) for arm, device in zip(subject.arms, devices, strict=True)]
     variants = variants[: 1 + (variants[0] != variants[1])]
     case = case_of(subject.result, subject.case, subject.arms)
     title = f"{case.id}: {_headline(subject)}"

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from textwrap import indent
-from typing import Any
+from typing import Any, NamedTuple
 
 from torchrig.catalog import step_code
 from torchrig.catalog.axes import AXES
@@ -32,13 +32,28 @@ timer = Timer("step()", globals={{"step": {step}}}, num_threads=torch.get_num_th
 median = timer.blocked_autorange(min_run_time=1).median
 print(f"torch {{torch.__version__}}:", {about}f"{{median * 1e6:.2f}} us a step")"""
 _MEMORY = 'print("peak resident memory:", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)'
+_DEVICE_MEMORY = """\
+torch.cuda.reset_peak_memory_stats()
+{step}()
+print("peak GPU memory, with cuBLAS's workspaces:", torch.cuda.max_memory_allocated())"""
 _CODING = re.compile(r"coding(?=[:=])")  # in the first line, it would say how to decode the file
+
+
+class Device(NamedTuple):
+    """A target, with those of its options that change what is computed."""
+
+    type: str
+    tf32: bool = False
+    cudnn_benchmark: bool = False
+
+    def __str__(self) -> str:
+        return " ".join([self.type, *["tf32"] * self.tf32, *["autotuned"] * self.cudnn_benchmark])
 
 
 def script(
     title: str,
     case: Case,
-    variants: Sequence[tuple[Mapping[str, Any], str]],
+    variants: Sequence[tuple[Mapping[str, Any], Device]],
     measured: Sequence[str],
     shown: Shown | None = None,
 ) -> str:
@@ -59,14 +74,15 @@ def script(
         body += [SEEDING, showing(shown, _variables(case))]
     for values, device in variants:
         about = [f"{name}={value}" for name, value in values.items()]
-        about += [device] * (len({each for _, each in variants}) > 1)
+        about += [str(device)] * (len({each for _, each in variants}) > 1)
         label, variant = f"{' '.join(about)!r}, " if about else "", case.with_values(values)
         start = opening(shown, label, variant.axes) if shown else ["torch.manual_seed(0)"]
         lines = [*_step(variant, device, start, parts), _calling(variant, step) * bool(shown)]
         body.append("\n".join(filter(None, lines)))
         if measured:
             timing = _TIMING.format(about=label, step=step)
-            body.append("\n".join([timing, *[_MEMORY] * ("memory" in measured)]))
+            peaks = [_MEMORY, *[_DEVICE_MEMORY.format(step=step)] * (device.type == "cuda")]
+            body.append("\n".join([timing, *peaks * ("memory" in measured)]))
     # The annotations of its classes are written for newer Pythons than the oldest that runs it.
     future = ["from __future__ import annotations"] * any(
         "class " in each for each in (*parts.definitions, *body[:3] * bool(shown))
@@ -103,17 +119,19 @@ def _variables(case: Case) -> str:
     return f'{{"step": built}} if callable(built) else {state}' if case.is_own else state
 
 
-def _step(case: Case, device: str, start: Iterable[str], parts: Excerpts) -> Iterator[str]:
+def _step(case: Case, device: Device, start: Iterable[str], parts: Excerpts) -> Iterator[str]:
     """Lines that end with the step as a function. `start` seeds its setup."""
     if case.axes["threads"] != "all":
         yield f"torch.set_num_threads({case.axes['threads']})"
     if (sampling := case.axes.get("record_function", "stock")) != "stock":
         yield f"torch.autograd._enable_record_function({sampling != 'off'})"
         yield f"torch.autograd._set_empty_test_observer(True, {sampling})" * (sampling != "off")
-    if device == "cuda":
-        yield "torch.backends.cudnn.allow_tf32 = False"
+    if device.type == "cuda":
+        yield f"torch.backends.cuda.matmul.allow_tf32 = {device.tf32}"
+        yield f"torch.backends.cudnn.allow_tf32 = {device.tf32}"
+        yield f"torch.backends.cudnn.benchmark = {device.cudnn_benchmark}"
     yield from start
-    yield f"device = torch.device({device!r})"
+    yield f"device = torch.device({device.type!r})"
     writers = {"statement": _statement, "operator": _operator, "model": _model}
     if case.kind not in writers:
         raise InputError(f"{case.id!r} needs operator_benchmark: its own file is the script.")
