@@ -282,7 +282,7 @@ class Request(Generic[Reply]):
 
 @dataclass(frozen=True)
 class Usage(Request[CpuSeconds]):
-    pass
+    """Between rounds. It ends the shared children, whose time counts only once they have ended."""
 
 
 @dataclass(frozen=True)
@@ -311,8 +311,8 @@ class Remove(Request[Done]):
 
 
 @dataclass(frozen=True)
-class Close(Request[Done]):
-    """End the child in that slot."""
+class Close(Request[Union[Done, Failure]]):
+    """End the child in that slot. A shared one only lets go of its case, unless it has failed."""
 
     slot: str
 
@@ -354,7 +354,7 @@ class Record(Inquiry[Recording]):
 
     With a `folder`, their elements go to files there that are named by their hash. Memory is
     handed out filled with the byte `fill`, so that reading it unset shows. With a `jitter`, even
-    of 0, the calls are made in float64.
+    of 0, the calls are made in float64. `shared` is as in Open.
     """
 
     build: Build
@@ -363,6 +363,7 @@ class Record(Inquiry[Recording]):
     folder: str | None = None
     fill: int | None = None
     jitter: float | None = None
+    shared: bool = False
 
 
 @dataclass(frozen=True)
@@ -378,6 +379,9 @@ class Open(ToChild[Opened]):
 
     With `inspect`, it also times the first call and looks at the data. Otherwise `waits` repeats
     what the inspection found. A `new_interpreter` has none of the parent's slow imports.
+
+    A `shared` child is kept for the arm's next such case. Where a case may come after others, the
+    host's memory is `counted_warm`: only what a step adds to the process after its warm-up.
     """
 
     timeout: float
@@ -389,6 +393,8 @@ class Open(ToChild[Opened]):
     padding: int
     waits: bool = False
     new_interpreter: bool = False
+    shared: bool = False
+    counted_warm: bool = False
 
 
 @dataclass(frozen=True)

@@ -78,6 +78,9 @@ class ScriptedPool:
     def other_runs(self):
         return 0
 
+    def require_devices(self, workers):
+        pass
+
     def dismiss(self, number):
         assert not self.resident
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rig import by_id, compared, comparisons, suite, torchrig
+from rig import by_id, compared, comparisons, journalled, suite, torchrig
 
 pytestmark = pytest.mark.torch
 
@@ -84,6 +84,19 @@ def test_two_arms_share_one_device_and_train_in_a_pipeline(ipu, here):
 
 def test_too_few_ipus_is_exit_3(ipu):
     assert "no device of 16 IPUs" in torchrig("run", "-e", f"{ipu},replicas=16", code=3).err
+
+
+def test_an_ipu_that_vanishes_is_exit_3_and_no_failure_of_the_case(ipu, here):
+    (here / "own.py").write_text(
+        "import pathlib, torch\n"
+        "def workload():\n"
+        "    if pathlib.Path('out/journal.jsonl').exists():\n"
+        "        pathlib.Path('gone').touch()\n"
+        "    return torch.nn.ReLU(), (torch.ones(1, 4),)\n"
+    )
+    ended = torchrig("run", "own.py", "-e", ipu, "--rounds", 1, "--out", "out", code=3)
+    assert "has stopped working: PopTorch finds no device" in " ".join(ended.err.split())
+    assert journalled(here / "out") == []
 
 
 def test_infer_under_poprun_sums_instances_and_reads_the_devices_latency(ipu):

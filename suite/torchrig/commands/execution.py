@@ -47,7 +47,7 @@ def carry_out(
     if options.dry_run:
         if plan.settings.timed:
             require_one_clock(specs)
-        _print_plan(plan, options.format_)
+        _print_plan(plan, specs, options.format_)
         return
     out = folder_for(options)
     ending = execute(
@@ -122,8 +122,9 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def _print_plan(plan: Plan, format_: str) -> None:
-    (fewest, shortest), (most, longest) = estimate(plan)
+def _print_plan(plan: Plan, specs: Sequence[EnvironmentSpec], format_: str) -> None:
+    on_gpus = {spec.label: spec.options["instances"] for spec in specs if spec.target == "cuda"}
+    (fewest, shortest), (most, longest) = estimate(plan, on_gpus)
     if format_ == "json":
         print_json(
             {

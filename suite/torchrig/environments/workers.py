@@ -20,6 +20,7 @@ from torchrig.protocol import Append, Inquiry, Open, Read, Reply, Request, Start
 START_SECONDS = 600  # a first import of torch from a network disk
 _GRACE_SECONDS = 30  # past a child's own timeout, which the worker enforces
 _CHUNK = 1 << 20
+_FAULTS = ("failed", "crashed", "timeout", "out_of_memory")
 _HOST = f"torchrig-host={uuid.uuid4().hex}"  # ends the command line of each of our interpreters
 
 # The folder that a user runs from may hold a `torch` of its own, so it leaves the path first.
@@ -59,7 +60,10 @@ def other_hosts() -> int:
 
 
 class Worker:
-    """Creating one only starts it. `receive` then waits until it has imported torch."""
+    """Creating one only starts it. `receive` then waits until it has imported torch.
+
+    `faulted` is set by any reply that a broken device could have caused.
+    """
 
     def __init__(
         self,
@@ -73,6 +77,7 @@ class Worker:
         self._variables = {**os.environ, **variables}
         self._process: Process | None = None
         self._patience: float = START_SECONDS
+        self.faulted = False
         try:
             self._process = runtime.start(["-c", _BOOTSTRAP, _HOST], variables)
         except OSError as error:
@@ -101,7 +106,9 @@ class Worker:
                 self._read_more()
             line = self._take(end + 1)
             if line.startswith(b'{"'):  # not the banner of a wrapper script or a site hook
-                return decode(line, self._without_secrets)
+                reply = decode(line, self._without_secrets)
+                self.faulted |= reply.get("status") in _FAULTS
+                return reply
 
     def read_file(self, path: str, offset: int, size: int) -> bytes:
         return self._take(self.ask(Read(path, offset, size))["size"])

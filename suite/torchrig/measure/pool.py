@@ -12,7 +12,7 @@ from torchrig.environments.building import Built
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import no_device
 from torchrig.environments.workers import START_SECONDS, Worker, WorkerLost, other_hosts
-from torchrig.errors import BuildError
+from torchrig.errors import BuildError, MeasureError
 from torchrig.protocol import Description, Failure, Inquiry, Probe, Reply, Request
 
 Workers = dict[str, Worker]
@@ -97,6 +97,18 @@ class WorkerPool:
             self._supplied.add(label)
         return self._by_round[number]
 
+    def require_devices(self, workers: Workers) -> None:
+        """After a case. Its failure is the case's own only if a new process can use the device."""
+        for label, worker in workers.items():
+            spec = self.environments[label].spec
+            if worker.faulted and spec.target != "cpu":
+                reply = worker.ask(_probe_of(spec))
+                if reply["status"] != "ok":
+                    raise MeasureError(
+                        f"The device of {label} has stopped working: {reply['reason']}."
+                    )
+            worker.faulted = False
+
     def dismiss(self, number: int) -> None:
         workers = self._by_round.pop(number, {}).values()
         for worker in workers:
@@ -166,7 +178,7 @@ class WorkerPool:
             ) from error
         if not self._probing:
             return
-        replies = self.inquire(lambda spec: Probe(START_SECONDS, spec.target, dict(spec.options)))
+        replies = self.inquire(_probe_of)
         for label, reply in replies.items():
             if reply["status"] != "ok":
                 raise no_device(self.environments[label].spec, reply["reason"])
@@ -176,6 +188,10 @@ class WorkerPool:
         for built in self.environments.values():
             self._runtimes.callback(built.runtime.close)
             built.runtime.open()
+
+
+def _probe_of(spec: EnvironmentSpec) -> Probe:
+    return Probe(START_SECONDS, spec.target, dict(spec.options))
 
 
 def files_folder(built: Built) -> str:

@@ -8,6 +8,7 @@ from torchrig.results.document import Metric
 
 # A resumed journal may hold the device's peak among its costs.
 _COST_UNITS = {"peak_device_memory": "bytes", "energy": "J", "compile": "ns"}
+_COST_UNITS |= dict.fromkeys(("reserved_device_memory", "device_workspaces"), "bytes")
 _COST_UNITS |= dict.fromkeys(("sustained_p50", "sustained_p99", "sustained_worst"), "ns")
 _COST_UNITS |= {"first_call": "ns", "import_time": "ns", "device_leak": "bytes"}
 _COST_UNITS |= {"graphs": "", "graph_breaks": ""}
@@ -15,7 +16,10 @@ _RATE = "samples/s"
 
 
 def cost_metrics(costs: Mapping[str, float]) -> dict[str, Metric]:
-    return {name: _lower(value, _COST_UNITS[name]) for name, value in costs.items()}
+    return {
+        name: _higher(value, "%") if name == "gpu_busy" else _lower(value, _COST_UNITS[name])
+        for name, value in costs.items()
+    }
 
 
 def reading_metrics(arm: ArmRecord) -> dict[str, Metric]:

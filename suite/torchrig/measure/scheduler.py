@@ -80,6 +80,7 @@ class Scheduler:
             self._progress.case(record.case.id)
             driver = measure_case if settings.timed else check_case
             entry = driver(context, record, self._run_state.open_arms(record))
+            self._pool.require_devices(workers)  # before the journal can blame the case
             entry["seconds"] = round(self._clock() - begun, 3)
             self._journal.add_entry(entry)
             self._progress.measured(entry)

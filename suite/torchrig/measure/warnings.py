@@ -14,6 +14,7 @@ _SKEW = 1.25  # mean over median
 _FAULT_NS = 500  # roughly what one page fault costs
 _FAULT_SHARE = 0.02  # of a step's time; less can't move a verdict
 _BUSY_SHARE = 0.25  # of the cores
+_LAUNCH_BOUND_PERCENT = 50  # of a step's time in kernels; with less, the gaps are most of it
 
 
 def case_warnings(case: Case) -> Iterator[str]:
@@ -67,6 +68,16 @@ def arm_warnings(label: str, arm: ArmRecord) -> Iterator[str]:
         yield (
             f"The GPU was throttled by {' and '.join(reasons)}. "
             "Lock its clocks lower (nvidia-smi -lgc), or cool it."
+        )
+    if arm.inspection.get("costs", {}).get("gpu_busy", 100) < _LAUNCH_BOUND_PERCENT:
+        yield (
+            "The step is bound by launches: the GPU mostly waits for the host, so the time says "
+            "little about its kernels. Use larger sizes, or timing=graph."
+        )
+    if any("uses_gpu" in each for each in readings):
+        yield (
+            f"It uses a GPU, but the target of {label} is cpu. Its time includes the wait for the "
+            "GPU. To record the GPU, its memory and its settings too, add target=cuda to -e."
         )
     if any(each.get("processes", 0) > each["resident"] for each in readings):
         yield "Other processes were using the GPU. Choose a free one with the key gpus."

@@ -1,4 +1,4 @@
-"""The life of the process that holds one case: start, ask, stop while idle, and end."""
+"""The life of the process that holds a case: start, ask, stop while idle, and end."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ import signal
 import sys
 import time
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO, Any
 
 from torchrig import protocol
-from torchrig.protocol import Failure, FailureStatus, Open, Request, Sample, Sustain
+from torchrig.protocol import Close, Failure, FailureStatus, Open, Request, Sample, Sustain
 from torchrig.worker import machine
 from torchrig.worker.process_tree import TreeWatch
 
@@ -32,25 +33,31 @@ class HostGone(Exception):
 
 
 class Child:
+    """It is `sound` until it gives a failure for an answer."""
+
     def __init__(self, host: IO[bytes], timeout: float, spawn: bool) -> None:
-        self._host, self._timeout, self._spent = host, timeout, 0.0
-        self._printed = b""
+        self._host, self.sound = host, True
         self._exit: int | None = None
-        self._oom_kills = machine.oom_kills()
+        self.begin_case(timeout)
         (requests, to_child), (from_child, replies), (self._output, output) = (
             os.pipe() for _ in range(3)
         )
-        self._pid = _start(requests, replies, output, spawn)
+        self.pid = _start(requests, replies, output, spawn)
         for descriptor in (requests, replies, output):
             os.close(descriptor)
         self._requests, self._replies = os.fdopen(to_child, "wb"), os.fdopen(from_child, "rb")
 
-    def ask(self, request: Request[Any]) -> object:
+    def begin_case(self, timeout: float) -> None:
+        self._timeout, self._spent = timeout, 0.0
+        self._printed = b""
+        self._oom_kills = machine.oom_kills()
+
+    def ask(self, request: Request[Any]) -> Any:
         """The child runs only during this call: an idle OpenMP pool would spin."""
-        if isinstance(request, Sustain):
+        if isinstance(request, (Sustain, Close)):
             self._spent = 0
         reads_peak = isinstance(request, Sample) or (isinstance(request, Open) and request.inspect)
-        watch = TreeWatch(self._pid) if reads_peak else None
+        watch = TreeWatch(self.pid) if reads_peak else None
         if watch:
             watch.look()
         started = time.monotonic()
@@ -65,13 +72,14 @@ class Child:
         if watch and reply["status"] == "ok":
             watch.look()
             _add_tree_peak(reply, watch)
+        self.sound &= reply["status"] == "ok"
         return reply
 
     def end(self) -> None:
         if sys.platform == "linux" and self._exit is None:
             # Freeing its pages takes as long as several blocks, and the arms share one core.
             with suppress(ProcessLookupError):
-                os.sched_setaffinity(self._pid, machine.USABLE)
+                os.sched_setaffinity(self.pid, machine.USABLE)
         self._kill()
         with suppress(BrokenPipeError):
             self._requests.close()
@@ -125,11 +133,11 @@ class Child:
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._pid, number)
+            os.killpg(self.pid, number)
 
     def _wait(self, flags: int) -> None:
         if self._exit is None:
-            pid, status = os.waitpid(self._pid, flags)
+            pid, status = os.waitpid(self.pid, flags)
             if pid and not os.WIFSTOPPED(status):
                 self._exit = status
 
@@ -143,16 +151,17 @@ def _add_tree_peak(reply: Any, watch: TreeWatch) -> None:
         part["values"][name] = watch.peak(peak["bytes"], peak["above"])
 
 
-def end_orphans() -> None:
+def end_orphans(spared: Iterable[Child] = ()) -> None:
     """End what cases started outside their process groups. Only while no case is open."""
+    kept = {child.pid for child in spared}
     with suppress(ChildProcessError):
         while True:
-            if not os.waitpid(-1, os.WNOHANG)[0]:
-                if not (orphans := machine.children()):
+            if kept or not os.waitpid(-1, os.WNOHANG)[0]:
+                if not (orphans := set(machine.children()) - kept):
                     return
                 for pid in orphans:
                     os.kill(pid, signal.SIGKILL)
-                os.waitpid(-1, 0)
+                os.waitpid(orphans.pop(), 0)
 
 
 def _start(requests: int, replies: int, output: int, spawn: bool) -> int:

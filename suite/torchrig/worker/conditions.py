@@ -61,6 +61,10 @@ def fill_new_memory(byte: int) -> None:
         _LIBC.mallopt(_M_PERTURB, byte ^ 0xFF)
 
 
+def stop_filling_memory() -> None:
+    fill_new_memory(0xFF)  # which is glibc's 0, for off
+
+
 def use_compile_cache(folder: str) -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
     os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")

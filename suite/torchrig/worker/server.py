@@ -1,7 +1,8 @@
 """The interpreter of one environment and round: it imports torch once and forks for each case.
 
 It never runs an operator, touches a device or imports a user's code, because OpenMP and CUDA
-don't survive a fork. It answers one request at a time, and ends when its input does.
+don't survive a fork. On a GPU, built-in cases share one child for each arm. It answers one request
+at a time, and ends when its input does.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ from torchrig.protocol import (
     Open,
     Preload,
     Read,
+    Record,
     Remove,
     Request,
     ToChild,
@@ -37,6 +39,7 @@ from torchrig.worker import imports, machine
 from torchrig.worker.children import Child, HostGone, end_orphans
 
 _INQUIRY = ""  # the slot of a child that answers once; no arm has that label
+_MAY_BE_INHERITED = ("failed", "crashed", "out_of_memory")  # from an earlier case of the process
 
 
 def main(start: protocol.Startup) -> None:
@@ -84,8 +87,17 @@ class Server:
         self._requests = requests
         self._spawn = spawn or sys.platform == "darwin"
         self._children: dict[str, Child] = {}
+        self._shared: dict[str, Child] = {}  # by arm, whether or not it has a case now
 
     def answer(self, request: Request[Any]) -> object:
+        if isinstance(request, Open) and request.shared:
+            reply = self._ask_shared(request.slot, request)
+            self._children[request.slot] = self._shared[request.slot]
+            return reply
+        if isinstance(request, Record) and request.shared:
+            reply = self._ask_shared(request.build["arm"], request)
+            self._clear(request.build["arm"])
+            return reply
         if isinstance(request, Open):
             spawn = self._spawn or request.new_interpreter
             self._children[request.slot] = Child(self._requests, request.timeout, spawn)
@@ -97,12 +109,17 @@ class Server:
             self._end(_INQUIRY)
             return reply
         if isinstance(request, Usage):
+            while self._shared:
+                self._shared.popitem()[1].end()
             return machine.cpu_seconds()
         if isinstance(request, Read):
             with open(request.path, "rb") as source:
                 source.seek(request.offset)
                 return source.read(request.size)
         if isinstance(request, Close):
+            if self._children[request.slot] is self._shared.get(request.slot):
+                del self._children[request.slot]
+                return self._clear(request.slot)
             self._end(request.slot)
         elif isinstance(request, Remove):
             shutil.rmtree(request.folder, ignore_errors=True)
@@ -118,12 +135,31 @@ class Server:
                 file.write(base64.b64decode(request.data))
         return DONE
 
+    def _ask_shared(self, arm: str, request: Open | Record) -> object:
+        """A case that fails after others gets a second try, as the first of a new child."""
+        if child := self._shared.get(arm):
+            child.begin_case(request.timeout)
+            reply = child.ask(request)
+            if reply["status"] not in _MAY_BE_INHERITED:
+                return reply
+            self._shared.pop(arm).end()
+        child = self._shared[arm] = Child(self._requests, request.timeout, self._spawn)
+        return child.ask(request)
+
+    def _clear(self, arm: str) -> object:
+        """CUDA does not recover from some errors, so a child that has had any is ended."""
+        child = self._shared[arm]
+        reply = child.ask(Close(arm)) if child.sound else DONE
+        if not child.sound:
+            self._shared.pop(arm).end()
+        return reply
+
     def _end(self, slot: str) -> None:
         self._children.pop(slot).end()
         if not self._children:
-            end_orphans()
+            end_orphans(spared=self._shared.values())
 
     def close(self) -> None:
-        for child in self._children.values():
+        for child in {*self._children.values(), *self._shared.values()}:
             child.end()
         end_orphans()

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import faulthandler
 import os
+from contextlib import nullcontext
 from typing import Any, Callable
 
 from torchrig import protocol
-from torchrig.worker import conditions, machine, probe
+from torchrig.worker import conditions, machine, probe, sharing
 from torchrig.worker.failures import failure_of
 from torchrig.worker.instances import InstanceGroup
 from torchrig.worker.recording.recorder import record
@@ -28,24 +29,35 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
         opens = isinstance(request, protocol.Open)
         if opens and request.build["options"]["instances"] > 1 and not instance:
             session = InstanceGroup()
-        handlers: dict[type, Callable[[Any], object]] = {
-            protocol.Open: session.open,
-            protocol.Block: session.block,
-            protocol.Sample: session.sample,
-            protocol.Sustain: session.sustain,
-            protocol.Profile: session.profile,
-            protocol.Release: session.release,
-            protocol.Record: record,
-            protocol.Probe: probe.describe,
-            protocol.ListClassifiers: _list_classifiers,
-            protocol.ListTests: _list_tests,
-            protocol.ListWorkloads: _list_workloads,
-        }
-        try:
-            reply = handlers[type(request)](request)
-        except (Exception, SystemExit) as error:
-            reply = failure_of(error)
-        protocol.send(replies, reply)
+        if isinstance(request, protocol.Close):
+            session = Session()
+        protocol.send(replies, _answer(session, request))
+
+
+def _answer(session: Session | InstanceGroup, request: protocol.Request[Any]) -> object:
+    handlers: dict[type, Callable[[Any], object]] = {
+        protocol.Open: session.open,
+        protocol.Block: session.block,
+        protocol.Sample: session.sample,
+        protocol.Sustain: session.sustain,
+        protocol.Profile: session.profile,
+        protocol.Release: session.release,
+        protocol.Close: sharing.clear,
+        protocol.Record: _record,
+        protocol.Probe: probe.describe,
+        protocol.ListClassifiers: _list_classifiers,
+        protocol.ListTests: _list_tests,
+        protocol.ListWorkloads: _list_workloads,
+    }
+    try:
+        return handlers[type(request)](request)
+    except (Exception, SystemExit) as error:
+        return failure_of(error)
+
+
+def _record(request: protocol.Record) -> protocol.Recording:
+    with sharing.recording() if request.shared else nullcontext():
+        return record(request)
 
 
 def _list_classifiers(_request: protocol.ListClassifiers) -> protocol.Classifiers:

@@ -20,12 +20,12 @@ class Session:
     def open(self, request: protocol.Open) -> protocol.Opened:
         build = self._build = request.build
         options, axes = build["options"], build["axes"]
-        builder = Builder(build, fixed_allocator=request.allocator == "fixed")
+        builder = Builder(build, request.allocator == "fixed" and not request.counted_warm)
         device = self._device = builder.device
         self._threads = builder.threads
         self._threads.pin(request.lane + device.rank)
         self._padding = bytearray(request.padding)
-        self._peak_memory = PeakMemory()
+        self._peak_memory, self._counted_warm = PeakMemory(), request.counted_warm
         compiled = axes.get("mode", "eager") != "eager"
         starter = Starter(builder, self._peak_memory, compiled)
         step = self._step = starter.step
@@ -58,7 +58,7 @@ class Session:
             "instances": options["instances"],
             "devices": device.count(),
             "allocator": "fixed" if builder.fixed_allocator else "stock",
-            "rebuilds": device.rebuilds,
+            "rebuilds": device.rebuilds and not request.counted_warm,
             "threads": torch.get_num_threads(),
             "threads_asked": self._threads.count,
             "loaded": builder.loaded(),
@@ -72,7 +72,8 @@ class Session:
             self._background.wait()
 
     def sample(self, _request: protocol.Sample) -> protocol.Sampled:
-        peak = self._peak_memory.during(lambda: time_block(self._step.call, 1, self._finish))
+        memory = PeakMemory() if self._counted_warm else self._peak_memory
+        peak = memory.during(lambda: time_block(self._step.call, 1, self._finish))
         return {"status": "ok", "values": dict(self._device_peaks), "peak": peak}
 
     def sustain(self, request: protocol.Sustain) -> protocol.Sustained:

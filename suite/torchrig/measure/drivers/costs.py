@@ -157,7 +157,8 @@ class CostTaker:
         """As a user's program starts: with nothing compiled, and no import made in advance."""
         visit = self._visit
         slow = any(map(_slow_imports, visit.opened.values())) or self._record.imports_slowly
-        request = replace(visit.opening(arm), inspect=True, allocator="stock", new_interpreter=slow)
+        request = replace(visit.opening(arm), inspect=True, allocator="stock", shared=False)
+        request = replace(request, new_interpreter=slow)
         cache = request.build["compile_cache"] = f"{request.build['compile_cache']}-cold"
         request.build["imports"] = []
         reply = visit.ask(arm, request)

@@ -26,11 +26,13 @@ _SAME_WORK_AXES = {"autocast", "layout", "mode", "record_function", "threads"}
 class _Side:
     """One way to run the case: an arm, or its eager form."""
 
-    def __init__(self, context: RoundContext, arm: Arm, build: Build, label: str) -> None:
+    def __init__(
+        self, context: RoundContext, arm: Arm, build: Build, label: str, shared: bool
+    ) -> None:
         self.label, self.build, self.environment = label, build, arm.environment
         self.worker = context.workers[arm.environment]
         self.folder = f"{build['scratch']}/outputs"
-        self.request = Record(context.settings.timeout, build)
+        self.request = Record(context.settings.timeout, build, shared=shared)
         self.reply: Recording | Failure | None = None
         self._numbers = count()
 
@@ -56,6 +58,7 @@ class _Side:
             folder=folder if keep else None,
             fill=fill,
             jitter=jitter,
+            shared=self.request.shared,
         )
         if self.first["loaded"]:
             self.worker.ask(Preload(self.first["loaded"]))  # or each run would import them
@@ -144,9 +147,8 @@ class OutputChecker:
         build = self._context.build_of(self._record, arm)
         build = _eager(build) if eager else build
         key = fingerprint(arm.environment, build["params"], build["axes"])
-        return self._sides.setdefault(
-            key, _Side(self._context, arm, build, "eager" if eager else arm.label)
-        )
+        label, shared = "eager" if eager else arm.label, self._context.share(self._record, arm)
+        return self._sides.setdefault(key, _Side(self._context, arm, build, label, shared))
 
     def _width(self, arms: Sequence[Arm]) -> int:
         """How many may run at once. A user's case may write to a file, and so runs alone."""

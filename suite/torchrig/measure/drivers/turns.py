@@ -51,7 +51,7 @@ class TurnTaker:
             for arm in visit.shuffled(visit.alive(arms)):
                 untimed = lead_in(call_ns[arm.label], self._waited_ns[arm.label])
                 block = Block(arm.label, calls[arm.label], untimed, self._single_steps is not None)
-                self._time(arm, block, resident=len(group))
+                self._time(arm, block, resident=visit.resident(group))
 
     def _sizes(self, arms: Sequence[Arm]) -> tuple[dict[str, float], dict[str, int], int]:
         """By label, a call's time and the calls in a block; then the blocks that fit in a round."""

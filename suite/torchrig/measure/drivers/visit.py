@@ -1,14 +1,17 @@
 """One case in one round: a child for each arm, and what has become of each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import cast
 
 from torchrig.hashing import fingerprint
 from torchrig.measure.pool import MAX_PADDING, WorkerPool, Workers, ask_all, files_folder
 from torchrig.measure.run_state import CaseRecord, Inspection, Outcome, Turns
+from torchrig.metrics.leak import LEAK
+from torchrig.metrics.sustained_time import SUSTAINED_TIME
 from torchrig.plan.planning import Arm, FixedTiming, Plan, Settings
+from torchrig.plan.sharing import can_share
 from torchrig.protocol import (
     Build,
     Close,
@@ -24,12 +27,13 @@ from torchrig.protocol import (
 
 @dataclass(frozen=True)
 class RoundContext:
-    """What the cases of one round share."""
+    """What the cases of one round share. `sharing` are the arms that may have a shared child."""
 
     pool: WorkerPool
     workers: Workers
     number: int
     plan: Plan
+    sharing: set[str] = field(default_factory=set)
 
     @property
     def settings(self) -> Settings:
@@ -37,6 +41,18 @@ class RoundContext:
 
     def is_exclusive(self, arm: Arm) -> bool:
         return self.pool.probes[arm.environment]["exclusive"]
+
+    def is_on_gpu(self, arm: Arm) -> bool:
+        return self.pool.environments[arm.environment].spec.target == "cuda"
+
+    def share(self, record: CaseRecord, arm: Arm) -> bool:
+        """Whether the case is to run in the arm's shared child."""
+        # A waiting child would keep a GPU that admits one process from every other.
+        if not self.is_on_gpu(arm) or any(map(self.is_exclusive, self.plan.arms)):
+            return False
+        if shared := can_share(record.case.with_values(arm.params)):
+            self.sharing.add(arm.label)
+        return shared
 
     def build_of(self, record: CaseRecord, arm: Arm) -> Build:
         case, built = record.case.with_values(arm.params), self.pool.environments[arm.environment]
@@ -68,6 +84,20 @@ class Visit:
         self.opened: dict[str, Opened] = {}
         self.conditions: dict[str, Conditions] = {}
         self.outcomes: dict[str, Outcome] = {}
+        self._shared = {
+            arm.label for arm in arms if not self._needs_new_child() and context.share(record, arm)
+        }
+
+    def _needs_new_child(self) -> bool:
+        """The screens time a case's start, and a sustained run or the profiler leaves traces."""
+        sustains = {SUSTAINED_TIME.name, LEAK.name} & self.record.confirming.keys()
+        screens = self.context.number == 1 and self.context.plan.screens(self.record.case)
+        return bool(screens or sustains or self.context.settings.profiled)
+
+    def resident(self, group: Sequence[Arm]) -> int:
+        """How many of our children may hold a device while `group` is open."""
+        busy = self._shared & {arm.label for arm in group}
+        return len(group) + len(self.context.sharing - busy)
 
     def groups(self, arms: Sequence[Arm]) -> list[list[Arm]]:
         """The arms that are open together."""
@@ -142,6 +172,8 @@ class Visit:
             lane=lane,
             padding=self._random.randrange(MAX_PADDING),
             waits=bool(known and known.get("waits")),  # an earlier release's journal does not say
+            shared=arm.label in self._shared,
+            counted_warm=self.context.is_on_gpu(arm) and self.record.case.is_built_in,
         )
 
 

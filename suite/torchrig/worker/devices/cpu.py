@@ -15,6 +15,7 @@ from torchrig.workloads.interface import Model, Request, Step
 from torchrig.workloads.op_bench import cases
 from torchrig.workloads.passes import model_step
 
+_cuda_has_started = torch.cuda.is_initialized  # looked up once, since it is called while timing
 _BUILDERS = {"operator": operators.build, "statement": statements.build, "op_bench": cases.build}
 
 # Not `-m`: the folder that a user runs from may hold a `torch` of its own.
@@ -62,7 +63,10 @@ class Cpu:
         return _BUILDERS[kind](request)
 
     def synchronize(self) -> None:
-        pass
+        """A case may use a GPU under any target, and its work there is part of its time."""
+        if _cuda_has_started():
+            for index in _gpus_in_use():
+                torch.cuda.synchronize(index)
 
     def block_size(self, step: Step, call_ns: float) -> tuple[float, float]:
         """From a call's wall time: its time by this device's clock, and a block's length."""
@@ -77,7 +81,8 @@ class Cpu:
 
     def readings(self) -> dict[str, Any]:
         """The device's state, right after a block."""
-        return {}
+        # Libraries start CUDA for a look at it, so only tensors there count.
+        return {"uses_gpu": True} if any(map(torch.cuda.memory_allocated, _gpus_in_use())) else {}
 
     def costs(self, step: Step, call_ns: float) -> dict[str, float]:
         """Figures that are taken once for a case, while no other arm computes."""
@@ -119,3 +124,9 @@ class Cpu:
 
     def warnings(self) -> list[str]:
         return []
+
+
+def _gpus_in_use() -> list[int]:
+    if not _cuda_has_started():
+        return []
+    return list(filter(torch._C._cuda_hasPrimaryContext, range(torch._C._cuda_getDeviceCount())))

@@ -8,10 +8,12 @@ from typing import Any
 import torch
 
 from torchrig.worker.devices.cpu import Cpu
-from torchrig.worker.devices.cuda_clocks import CLOCKS
+from torchrig.worker.devices.cuda_clocks import CLOCKS, busy_share
+from torchrig.worker.devices.cuda_memory import DeviceMemory
+from torchrig.worker.devices.cuda_start import start_cuda
 from torchrig.worker.devices.nvml import Monitor, energy_of
 from torchrig.worker.timing import time_block
-from torchrig.workloads.interface import Step, Unsupported
+from torchrig.workloads.interface import Step
 
 _TF32_OVERRIDES = ("NVIDIA_TF32_OVERRIDE", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
 _TRIAL_CALLS = 8
@@ -23,18 +25,12 @@ class Cuda(Cpu):
 
     def __init__(self, options: dict[str, Any]) -> None:
         super().__init__(options)
-        if not torch.cuda.is_available():
-            cause = "finds no usable GPU" if torch.version.cuda else "was built without CUDA"
-            raise Unsupported(f"torch {torch.__version__} {cause}")
-        needed, found = len(options["gpus"] or ()) or self.count(), torch.cuda.device_count()
-        if found < needed:
-            raise Unsupported(f"it needs {needed} GPUs, and torch finds {found}")
-        self.handle = torch.device("cuda", self.rank)
-        torch.cuda.set_device(self.handle)
+        self.handle = start_cuda(options, self.rank)
         _allow_tf32(options["tf32"])
         torch.backends.cudnn.benchmark = options["cudnn_benchmark"]
         self._clock = CLOCKS[options["timing"]](self.handle)
-        self._monitor = Monitor(self.rank)
+        self._monitor = Monitor(self.handle.index)
+        self._memory = DeviceMemory(self.handle)  # last, to leave out what the clock holds
 
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.handle)
@@ -52,24 +48,28 @@ class Cuda(Cpu):
         return self._monitor.state()
 
     def peaks(self, step: Step) -> dict[str, int]:
-        torch.cuda.reset_peak_memory_stats(self.handle)
-        time_block(step.call, 1, self.synchronize)
-        peak = torch.cuda.max_memory_allocated(self.handle) - self._clock.own_bytes
+        peak = self._memory.peak_during(lambda: time_block(step.call, 1, self.synchronize))
         return {"peak_device_memory": peak}
 
     def startup_peaks(self) -> dict[str, int]:
-        peak = torch.cuda.max_memory_allocated(self.handle) - self._clock.own_bytes
-        return {"startup_device_memory": peak}
+        return {"startup_device_memory": self._memory.peak()}
 
     def allocated(self) -> int:
-        return int(torch.cuda.memory_allocated(self.handle))
+        return self._memory.held()
 
     def costs(self, step: Step, call_ns: float) -> dict[str, float]:
+        reserved = self._memory.reserved_during(lambda: time_block(step.call, 1, self.synchronize))
         calls = max(1, int(self.block_ns / call_ns))
         joules = energy_of(
             lambda: time_block(step.call, calls, self.synchronize), self._monitor.millijoules
         )
-        return {"energy": joules / calls} if joules else {}
+        busy = busy_share(step.call, call_ns, self.handle) if self._clock.times_launches else None
+        return {
+            "reserved_device_memory": reserved - self._clock.own_bytes,
+            "device_workspaces": self._memory.workspaces,
+            **({"energy": joules / calls} if joules else {}),
+            **({} if busy is None else {"gpu_busy": 100 * busy}),
+        }
 
     def exclusive(self) -> bool:
         return super().exclusive() or self._monitor.admits_one_process()

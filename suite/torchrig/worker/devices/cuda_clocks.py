@@ -15,6 +15,9 @@ from torchrig.workloads.interface import Unsupported
 Call = Callable[[], object]
 
 _FLUSH_BYTES = 256 << 20  # several times the largest L2 cache
+_CYCLES_A_NS = 3  # as fast as a GPU's clock gets, so that a wait is at least as long as asked
+_SHARE_CALLS, _SHARE_TRIALS = 16, 3  # few enough launches for the driver's queue to hold them
+_SHARE_NS, _SLOWEST_SHARED_NS = 2e6, 100e6
 
 
 class Wall:
@@ -22,6 +25,7 @@ class Wall:
 
     most_calls = math.inf  # in one block
     own_bytes = 0  # of the GPU's memory, which are not the case's
+    times_launches = True
 
     def __init__(self, device: Any) -> None:
         self._synchronize = partial(torch.cuda.synchronize, device)
@@ -82,6 +86,7 @@ class Graph(Events):
     """Events around the replay of a graph that holds all of a block's calls."""
 
     most_calls = 1000
+    times_launches = False
 
     def __init__(self, device: Any) -> None:
         super().__init__(device)
@@ -111,10 +116,36 @@ class Graph(Events):
                 cause = str(error.__context__ or error).partition("\n")[0]
                 if "out of memory" in cause:
                     raise RuntimeError(cause) from error
+                self._synchronize()  # raises if it is the GPU that has failed
                 raise Unsupported(f"the step can't be captured in a CUDA graph: {cause}") from error
         if any("Graph is empty" in str(each.message) for each in heard):
             raise Unsupported("the step launches nothing on the GPU, so its graph is empty")
         return graph
+
+
+def busy_share(call: Call, call_ns: float, device: Any) -> float | None:
+    """The share of a step's wall time that its kernels take, if that can be told.
+
+    The calls are queued behind a wait, so that the GPU then runs them with no gaps. A step that
+    itself waits for the GPU can't be queued so.
+    """
+    if call_ns > _SLOWEST_SHARED_NS:
+        return None
+    calls = max(1, min(_SHARE_CALLS, int(_SHARE_NS / call_ns)))
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    synchronize = partial(torch.cuda.synchronize, device)
+    wall_ns = min(time_block(call, calls, synchronize) for _ in range(_SHARE_TRIALS))
+    for _ in range(_SHARE_TRIALS):
+        torch.cuda._sleep(int(_CYCLES_A_NS * (2 * wall_ns + _SHARE_NS)))
+        start.record()
+        for _ in range(calls):
+            call()
+        end.record()
+        queued = not start.query()
+        synchronize()
+        if queued:
+            return min(1.0, float(start.elapsed_time(end)) * 1e6 / wall_ns)
+    return None
 
 
 CLOCKS = {"wall": Wall, "event": Events, "cold_l2": ColdCache, "graph": Graph}

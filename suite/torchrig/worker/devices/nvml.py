@@ -16,6 +16,7 @@ _THROTTLES = {
     0x40: "heat",
     0x80: "the power brake",
 }
+_NOT_THE_DRIVERS = (13, 18)  # NVML's errors for a missing function and a mismatch of versions
 _ENERGY_SECONDS = 0.5  # several of the counter's updates, which come every 20 to 100 ms
 
 
@@ -25,6 +26,7 @@ class Monitor:
     def __init__(self, ordinal: int) -> None:
         self.trouble: str | None = None
         self._nvml: Any = None
+        self._share: object = None  # our MIG slice, or the whole GPU
         try:
             import pynvml
         except ImportError:
@@ -32,9 +34,17 @@ class Monitor:
             return
         try:
             pynvml.nvmlInit()
-            self._handle = pynvml.nvmlDeviceGetHandleByUUID(_uuid(ordinal))
+            whole, own = _uuids(ordinal)
+            self._handle = self._share = pynvml.nvmlDeviceGetHandleByUUID(f"GPU-{whole}")
+            if own != whole:
+                self._share = pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{own}")
         except (pynvml.NVMLError, OSError) as error:
             self.trouble = f"NVML did not answer ({error})"
+            if getattr(error, "value", None) in _NOT_THE_DRIVERS:
+                self.trouble = (
+                    "libnvidia-ml.so.1 is not that of the running driver. Restart the machine if "
+                    "the driver was updated, or else take its folder out of LD_LIBRARY_PATH"
+                )
         else:
             self._nvml = pynvml
 
@@ -62,7 +72,7 @@ class Monitor:
         if bits is None:
             bits = self._get("CurrentClocksThrottleReasons")
         # Only counted: in a container their ids are the host's, or hidden.
-        processes = self._get("ComputeRunningProcesses")
+        processes = self._get("ComputeRunningProcesses", of=self._share)
         return _known(
             sm_clock=self._get("ClockInfo", self._nvml.NVML_CLOCK_SM),
             throttled=None if bits is None else throttles(bits),
@@ -77,10 +87,10 @@ class Monitor:
         mode = self._get("ComputeMode")
         return mode is not None and mode == self._nvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS
 
-    def _get(self, what: str, *arguments: int) -> Any:
+    def _get(self, what: str, *arguments: int, of: object = None) -> Any:
         if function := getattr(self._nvml, f"nvmlDeviceGet{what}", None):
             with suppress(self._nvml.NVMLError):
-                return function(self._handle, *arguments)
+                return function(self._handle if of is None else of, *arguments)
         return None
 
 
@@ -116,13 +126,20 @@ def energy_of(
     return (last - first) / 1000 / done if last is not None and last > first else None
 
 
-def _uuid(ordinal: int) -> str:
-    """NVML's own indices ignore CUDA_VISIBLE_DEVICES, and older torch doesn't give the UUID."""
-    driver = ctypes.CDLL("libcuda.so.1")
-    device, found = ctypes.c_int(), ctypes.create_string_buffer(16)
-    if driver.cuDeviceGet(ctypes.byref(device), ordinal) or driver.cuDeviceGetUuid(found, device):
+def _uuids(ordinal: int) -> tuple[uuid.UUID, uuid.UUID]:
+    """That of the whole GPU, and that of our MIG slice if we have one, or else the same again.
+
+    NVML's own indices ignore CUDA_VISIBLE_DEVICES, and older torch doesn't give the UUID.
+    """
+    driver, device = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+    whole, own = (ctypes.create_string_buffer(16) for _ in range(2))
+    if (
+        driver.cuDeviceGet(ctypes.byref(device), ordinal)
+        or driver.cuDeviceGetUuid(whole, device)
+        or getattr(driver, "cuDeviceGetUuid_v2", driver.cuDeviceGetUuid)(own, device)  # from 11.4
+    ):
         raise OSError("the driver gave no UUID")
-    return f"GPU-{uuid.UUID(bytes=found.raw)}"
+    return uuid.UUID(bytes=whole.raw), uuid.UUID(bytes=own.raw)
 
 
 def _known(**values: Any) -> dict[str, Any]:

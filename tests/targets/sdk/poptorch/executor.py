@@ -16,7 +16,7 @@ class Error(Exception):
 
 
 def ipuHardwareIsAvailable(num_ipus=1):
-    return num_ipus <= int(os.environ.get("DOUBLE_IPUS", "0"))
+    return num_ipus <= int(os.environ.get("DOUBLE_IPUS", "0")) and not _state("gone").exists()
 
 
 def identity_loss(x, reduction):
