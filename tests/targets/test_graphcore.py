@@ -88,8 +88,9 @@ def test_too_few_ipus_is_exit_3(ipu):
 
 def test_an_ipu_that_vanishes_is_exit_3_and_no_failure_of_the_case(ipu, here):
     (here / "own.py").write_text(
-        "import pathlib, torch\n"
-        "def workload():\n"
+        "import pathlib, torch, torchrig\n"
+        "@torchrig.workload\n"
+        "def model():\n"
         "    if pathlib.Path('out/journal.jsonl').exists():\n"
         "        pathlib.Path('gone').touch()\n"
         "    return torch.nn.ReLU(), (torch.ones(1, 4),)\n"

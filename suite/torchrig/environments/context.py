@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from uv import find_uv_bin
 
 from torchrig.environments.secrets import without_credentials
 from torchrig.errors import BuildError
@@ -80,6 +79,8 @@ class BuildContext:
         self, doing: str, *arguments: str | Path, variables: Mapping[str, str] | None = None
     ) -> None:
         """Run uv from the cache, where no project's settings apply but the user's mirrors do."""
+        from uv import find_uv_bin  # only here, since tests/on-gpu runs where there is none
+
         done = subprocess.run(
             [find_uv_bin(), "--quiet", "--color=never", *["--offline"] * self.offline, *arguments],
             cwd=self.folder("."),
