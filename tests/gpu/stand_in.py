@@ -40,8 +40,8 @@ _KERNELS = {
 }
 
 
-def build(python, folder):
-    """Into `folder`, for the torch of `python`."""
+def build(python, folder, lacking=()):
+    """Into `folder`, for the torch of `python`. An older driver is `lacking` some functions."""
     ask = "import sysconfig; print(sysconfig.get_path('platlib'))"
     packages = Path(subprocess.check_output([python, "-c", ask], text=True).strip())
     triton = packages / "triton/backends/nvidia"
@@ -51,6 +51,7 @@ def build(python, folder):
     )
     # Bound within itself, since NVML's users load it without preloading.
     flags = ["-O1", "-Wall", "-Werror", "-shared", "-fPIC", "-Wl,-Bsymbolic"]
+    flags += [f"-D{name}=lacking_{name}" for name in lacking]
     library = folder / "libcuda.so.1"
     sources = [*SOURCES.glob("*.c"), rest]
     subprocess.run(

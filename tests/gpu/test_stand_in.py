@@ -2,6 +2,7 @@
 
 import pytest
 
+from gpu import stand_in
 from gpu.test_any_gpu import ONCE, figures, measured, warned
 from rig import compared, journalled, saved_result, suite, torchrig
 
@@ -76,6 +77,16 @@ def test_a_gpu_that_admits_one_process_gets_one_arm_at_a_time(cuda, machine, her
     result = torchrig("run", suite(here, MATMUL), "-e", cuda, "-e", cuda, *ONCE).json
     sides = result["cases"][0]["measurements"]
     assert [(each["status"], each["turns"]) for each in sides] == [("ok", "round")] * 2
+
+
+def test_an_nvml_library_that_is_too_old_costs_one_reading_and_names_the_remedy(
+    cuda, cpu_python, machine, here
+):
+    stand_in.build(cpu_python, here, lacking=["nvmlDeviceGetComputeRunningProcesses_v3"])
+    older = stand_in.variables(here, machine.state)
+    result = torchrig("timeit", "0", "-e", cuda, *ONCE, env=older).json
+    assert figures(measured(result)["0"])["sm_clock"] > 0
+    assert "install an older nvidia-ml-py" in str(result["runs"][0]["warnings"])
 
 
 def test_instances_run_on_the_gpus_that_were_named(cuda, machine):

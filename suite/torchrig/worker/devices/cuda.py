@@ -100,12 +100,7 @@ class Cuda(Cpu):
             for name in _TF32_OVERRIDES
             if name in os.environ
         ]
-        if self._monitor.trouble:
-            found.append(
-                "The GPU's clocks, throttling, other users and energy were not recorded: "
-                f"{self._monitor.trouble}."
-            )
-        return found
+        return [*found, *filter(None, [self._monitor.warning()])]
 
 
 def _allow_tf32(allowed: bool) -> None:

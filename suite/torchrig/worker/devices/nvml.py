@@ -21,16 +21,15 @@ _ENERGY_SECONDS = 0.5  # several of the counter's updates, which come every 20 t
 
 
 class Monitor:
-    """`trouble` says why nothing can be read, if so."""
-
     def __init__(self, ordinal: int) -> None:
-        self.trouble: str | None = None
+        self._trouble: str | None = None  # why nothing can be read
+        self._outdated = False
         self._nvml: Any = None
         self._share: object = None  # our MIG slice, or the whole GPU
         try:
             import pynvml
         except ImportError:
-            self.trouble = "nvidia-ml-py is not installed in the environment"
+            self._trouble = "nvidia-ml-py is not installed in the environment"
             return
         try:
             pynvml.nvmlInit()
@@ -39,14 +38,26 @@ class Monitor:
             if own != whole:
                 self._share = pynvml.nvmlDeviceGetHandleByUUID(f"MIG-{own}")
         except (pynvml.NVMLError, OSError) as error:
-            self.trouble = f"NVML did not answer ({error})"
+            self._trouble = f"NVML did not answer ({error})"
             if getattr(error, "value", None) in _NOT_THE_DRIVERS:
-                self.trouble = (
+                self._trouble = (
                     "libnvidia-ml.so.1 is not that of the running driver. Restart the machine if "
                     "the driver was updated, or else take its folder out of LD_LIBRARY_PATH"
                 )
         else:
             self._nvml = pynvml
+
+    def warning(self) -> str | None:
+        if self._trouble:
+            lost = "The GPU's clocks, throttling, other users and energy were not recorded"
+            return f"{lost}: {self._trouble}."
+        self.state()
+        if self._outdated:
+            return (
+                "The GPU's other users were not recorded: the driver's NVML library is older than "
+                "nvidia-ml-py expects. Update the driver, or install an older nvidia-ml-py."
+            )
+        return None
 
     def description(self) -> dict[str, Any]:
         if self._nvml is None:
@@ -89,8 +100,11 @@ class Monitor:
 
     def _get(self, what: str, *arguments: int, of: object = None) -> Any:
         if function := getattr(self._nvml, f"nvmlDeviceGet{what}", None):
-            with suppress(self._nvml.NVMLError):
-                return function(self._handle if of is None else of, *arguments)
+            try:
+                with suppress(self._nvml.NVMLError):
+                    return function(self._handle if of is None else of, *arguments)
+            except getattr(self._nvml, "NVMLLibraryMismatchError", ()):  # which is no NVMLError
+                self._outdated = True
         return None
 
 
