@@ -180,6 +180,8 @@ def test_a_tenfold_sleep_is_slower_and_trips_the_gate(folder):
         code=1,
     )
     assert "1 slower" in done.out
+    assert ": FAIL. " in done.out.splitlines()[0]
+    assert ": FAIL. " in done.err
     assert "Round 8: 1 open case" in done.err
 
 

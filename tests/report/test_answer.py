@@ -16,6 +16,7 @@ from results.scripted import FOREIGN, RULE, checked, row_of, saved, scripted, ti
 from rig import ROOT
 from rig import call as torchrig
 from torchrig.cli.results import EXPORTS
+from torchrig.protocol import Sustain
 from torchrig.report.formats import FORMATS, render
 from torchrig.results.analysis import compare
 from torchrig.results.files import as_result, read_result
@@ -313,6 +314,24 @@ def test_the_costs_of_a_scheduled_run(tmp_path):
     assert "p99 1.00 ms → 51.0 ms" in stall
     assert leak == "v leaks 100 KB a step"
     assert "measured" not in render(result, "terminal")
+
+
+@pytest.mark.parametrize(
+    ("arm", "outcome", "words"),
+    [
+        ("b", "fail", "u runs out of memory while its sustained time is measured"),
+        ("a", "inconclusive", "u has no verdict on its sustained time"),
+    ],
+)
+def test_a_sustained_run_that_breaks_off(arm, outcome, words, tmp_path):
+    def fault(pool, worker, request):
+        hit = isinstance(request, Sustain) and worker.label == arm and pool.resident[arm] == "u"
+        return {"status": "out_of_memory", "reason": "no room", "traceback": ""} if hit else None
+
+    result = read_result(result_of(tmp_path, ScriptedPool({"a": 10**6, "b": 10**6}, fault)))
+    assert answer(result)["outcome"] == outcome
+    assert words in answer(result)["sentence"]
+    assert tripped(result, {"any"})
 
 
 def test_one_arm_shows_its_costs(tmp_path):

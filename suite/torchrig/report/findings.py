@@ -181,7 +181,9 @@ class Finding:
 
     @property
     def prominence(self) -> tuple[int, bool, float]:
-        """To sort by: harm before gains, and then the largest first."""
+        """To sort by: harm before gains, and then the largest, or the worst that could be."""
+        if self.outcome == "undecided" and self.comparison:
+            return self.rank, False, -(self.comparison["high"] or math.inf)
         return self.rank, self.harm < 0, -max(self.size, self.related.size if self.related else -1)
 
     @property
@@ -229,7 +231,8 @@ class Finding:
         if not (other := self.related):
             return list(self.context)
         figures = from_to(other.metric, other.before, other.after)
-        told = f"{screened_titles()[other.metric]} {figures} ({other.outcome})"
+        verdict = other.worst_case if other.outcome == "undecided" else other.outcome
+        told = f"{screened_titles()[other.metric]} {figures} ({verdict})"
         return [told, *dict.fromkeys((*self.context, *other.context))]
 
     @property

@@ -47,7 +47,8 @@ def _together(cost: Finding, partner: Finding | None) -> tuple[Finding, Finding]
     if partner is None or partner.outcome == "same":
         return None
     if partner.metric == TIME:
-        return (partner, cost) if partner.outcome in ("slower", cost.outcome) else None
+        one_change = partner.outcome == "slower" or partner.outcome == cost.outcome == "faster"
+        return (partner, cost) if one_change else None
     return (cost, partner) if cost.rank < partner.rank else (partner, cost)
 
 

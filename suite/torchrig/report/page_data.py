@@ -124,6 +124,7 @@ def _column(finding: Finding) -> tuple[float | None, str, str]:
     """What it sorts by, what it shows, and that in words."""
     key = finding.ratio if finding.comparison else finding.after["value"] if finding.after else None
     change = " to ".join(filter(None, map(value_of, (finding.before, finding.after))))
+    change += f" (both {finding.negligible})" * bool(finding.negligible)
     return key, finding.brief, f"{Kind.of(finding).name}: {finding.outcome}, {change}"
 
 
