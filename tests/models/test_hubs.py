@@ -1,5 +1,8 @@
 """`timm:` and `hf:` models, with the real libraries and real files."""
 
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 
 from rig import by_id, suite, torchrig
@@ -42,3 +45,29 @@ def test_a_missing_library_or_file_names_the_remedy(here, cpu_python):
     assert "lacks config.json" in torchrig("run", "hf:./empty", *ONCE, code=2).err
     env = {"HF_HOME": str(here / "empty")}
     assert "Could not fetch" in torchrig("run", ENCODER, *ONCE, "--offline", env=env, code=3).err
+
+
+class Proxy(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        self.send_error(407)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("scheme", ["http", "socks9"])
+def test_a_proxys_error_is_a_message_and_exit_3(here, cpu_python, scheme):
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever).start()
+        address = f"127.0.0.1:{proxy.server_port}"
+        env = {"HF_HOME": str(here), "HF_ENDPOINT": f"https://{address}", "HF_HUB_OFFLINE": "0"}
+        for name, value in (("https_proxy", f"{scheme}://me:hunter2@{address}"), ("no_proxy", "")):
+            env |= {name: value, name.upper(): value}
+        try:
+            done = torchrig("run", "hf:any/model", *ONCE, env=env, code=3)
+        finally:
+            proxy.shutdown()
+    assert "Check HTTPS_PROXY" in done.err
+    assert "hunter2" not in done.err
+    assert "Traceback" not in done.err

@@ -35,8 +35,11 @@ def _download(repository: str, context: BuildContext) -> Path:
                 local_files_only=context.offline,
             )
         )
-    except (OSError, ValueError) as error:
-        cause = without_credentials(str(error)).strip()
+    except Exception as error:  # which HTTP library raises here depends on the client's release
+        cause, suspect = without_credentials(str(error)).strip(), "the name"
+        if "proxy" in f"{type(error).__name__} {cause}".lower():
+            cause, suspect = f"the proxy failed ({cause}).", "HTTPS_PROXY and ALL_PROXY"
         raise BuildError(
-            f"Could not fetch {repository}: {cause}\nCheck the name, or give a folder: hf:./FOLDER."
+            f"Could not fetch {repository}: {cause or type(error).__name__}\n"
+            f"Check {suspect}, or give a folder: hf:./FOLDER."
         ) from error
