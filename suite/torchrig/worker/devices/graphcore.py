@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from torchrig.worker.devices.codelets import make_room_for_codelets
 from torchrig.worker.devices.cpu import Cpu
 from torchrig.workloads import programs
 from torchrig.workloads.interface import Request, Step, Unsupported
@@ -25,6 +26,7 @@ class Graphcore(Cpu):
     rebuilds = False  # it would compile again
 
     def __init__(self, options: dict[str, Any]) -> None:
+        make_room_for_codelets()
         try:
             import poptorch
         except (ImportError, AssertionError) as error:  # it asserts the version of torch

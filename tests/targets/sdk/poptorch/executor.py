@@ -2,6 +2,7 @@ import copy
 import fcntl
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import torch
@@ -44,6 +45,9 @@ class PoplarExecutor:
 
     def compile(self, *args):
         options = self._options
+        # PopTorch compiles some codelets on first use, into its own package.
+        with tempfile.NamedTemporaryFile(suffix=".gp", dir=os.path.dirname(__file__)):
+            pass
         blocks = {
             name: module.double_ipu
             for name, module in self._model.named_modules()
