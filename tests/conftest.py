@@ -1,13 +1,16 @@
 """Real environments, built once in torchrig's own cache and shared by every test."""
 
 import os
+import shutil
+import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 import rig
-from rig import find_python, lacking, torchrig
+from rig import ROOT, find_python, lacking, torchrig
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -17,7 +20,7 @@ os.environ["UV_PYTHON_DOWNLOADS"] = "never"
 os.environ.setdefault("DOCKER_HOST", "unix:///nonexistent/docker.sock")
 
 # A test with none of these markers is `fast`.
-NEEDS = ("browser", "cuda", "docker", "installs", "slow", "slurm", "torch")
+NEEDS = ("apptainer", "browser", "cuda", "docker", "installs", "podman", "slow", "slurm", "torch")
 BUILT = {"cpu_python", "engine", "runtime"}
 
 
@@ -71,6 +74,27 @@ def runtime(request):
     """The flag of each runtime, with `cpu` built in it."""
     request.getfixturevalue("image" if request.param == "docker" else "cpu_python")
     return "--runtime", request.param
+
+
+@pytest.fixture(scope="session")
+def base_archive():
+    """The root folder of the engine's base image."""
+    if "TORCHRIG_TEST_ENGINE" not in os.environ:
+        lacking("no base image for tests: run `.ci/with-docker make test`")
+    return Path(os.environ["TORCHRIG_TEST_ENGINE"], "base.tar")
+
+
+@pytest.fixture(scope="module")
+def slurm(cpu_python):
+    if os.geteuid() or not shutil.which("slurmctld"):
+        lacking("Slurm's tests need root, and the packages that .ci/with-slurm names")
+    command = [ROOT / ".ci/with-slurm", "sh", "-c", "echo $$ $SLURM_CONF; cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
+        pid, conf = it.stdout.readline().split()
+        inside = ("nsenter", f"--net=/proc/{pid}/ns/net", "env", f"SLURM_CONF={conf}")
+        yield SimpleNamespace(
+            inside=inside, call=lambda *words: subprocess.check_output([*inside, *words], text=True)
+        )
 
 
 @pytest.fixture

@@ -9,8 +9,9 @@ import subprocess
 import sys
 import time
 import zipfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from http.client import HTTPResponse
 from io import BytesIO, StringIO, TextIOWrapper
 from pathlib import Path
 from unittest.mock import patch
@@ -23,6 +24,8 @@ from torchrig.results.files import read_result
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "torchrig"]
+# An ordinary user, who has no capability and still owns the files of whoever runs the tests.
+USER = ("unshare", "--user", "--map-user=1000", "--map-group=1000")
 in_process = False  # set for fast tests, where starting Python would be most of the cost
 
 
@@ -160,6 +163,27 @@ def comparisons(result, metric="time"):
 
 def containers(engine):
     return engine.api.containers(all=True, filters={"label": "torchrig"})
+
+
+def quick_output(client, program, *arguments):
+    """Of a command in the bare base, which has ended before the engine's answer is read."""
+    from torchrig.environments.runtimes.docker.containers import DockerRuntime
+    from torchrig.environments.runtimes.docker.engine import traits_of
+    from torchrig.environments.specs import EnvironmentSpec
+
+    def late(response):
+        time.sleep(1)
+        begin(response)
+
+    base, begin = os.environ["TORCHRIG_BASE_IMAGE"], HTTPResponse.begin
+    container = DockerRuntime(client, base, program, EnvironmentSpec("a"), None, traits_of(client))
+    with closing(container):
+        container.open()
+        with patch.object(HTTPResponse, "begin", late):
+            process = container.start(arguments, {})
+        printed = process.read(60)
+        process.end()
+    return printed
 
 
 def find_python(version):

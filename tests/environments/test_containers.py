@@ -1,8 +1,11 @@
 """The docker runtime, on a real engine."""
 
+import os
+import shutil
+
 import pytest
 
-from rig import by_id, containers, suite, torchrig
+from rig import by_id, containers, quick_output, suite, torchrig, wheel
 
 pytestmark = [pytest.mark.docker, pytest.mark.torch]
 
@@ -76,3 +79,41 @@ def test_an_existing_image_is_compared_as_it_is(image, here):
 def test_offline_pulls_nothing(engine):
     done = torchrig("build", *DOCKER, "--base-image", "absent-base", "--offline", code=3)
     assert "--offline forbids pulling" in done.err
+
+
+def test_a_file_or_folder_as_the_base_names_the_runtime_for_it(engine):
+    done = torchrig("build", *DOCKER, "--base-image", "./base.sif", code=2)
+    assert "needs --runtime apptainer" in done.err
+
+
+def test_what_a_command_prints_at_once_is_not_lost(engine):
+    assert quick_output(engine, "echo", "there") == b"there\n"
+
+
+def test_a_container_has_the_users_groups_but_never_roots(engine, monkeypatch):
+    monkeypatch.setattr(os, "getgroups", lambda: [0, 44, 4243])
+    assert set(quick_output(engine, "id", "-G").split()[1:]) == {b"44", b"4243"}
+
+
+@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a GPU")
+def test_with_no_driver_here_the_engine_is_asked_for_a_gpu(engine, here):
+    done = torchrig("run", "-e", "cuda", *DOCKER, "--cache-dir", "cache", "--offline", code=3)
+    assert "the engine is asked" in done.err
+    assert "could not select device driver" in done.err
+
+
+def test_a_torch_layer_is_shared_and_goes_with_its_last_image(engine, here):
+    plain = f"wheel:{wheel(here, 'torch', '2.14.1')}"
+    more = f"{plain},with={wheel(here, 'more', '1.0')}"
+    flags = (*DOCKER, "--cache-dir", "cache", "--format", "json")
+
+    def layers():
+        return {each.id for each in engine.images.list("torchrig-torch")}
+
+    before = layers()
+    torchrig("build", "-e", plain, "-e", more, *flags)
+    assert len(layers() - before) == 1
+    assert len(torchrig("clean", "-e", plain, *flags).json["removed"]) == 1
+    assert len(layers() - before) == 1
+    assert len(torchrig("clean", "-e", more, *flags).json["removed"]) == 2
+    assert layers() == before

@@ -5,13 +5,14 @@ import socket
 import socketserver
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 import requests.certs
 
-from rig import containers, journalled, saved_result, start, torchrig, wait_until
+from rig import containers, journalled, quick_output, saved_result, start, torchrig, wait_until
+from torchrig.environments.runtimes.docker.engine import connect
 
 pytestmark = [pytest.mark.docker, pytest.mark.torch]
 
@@ -88,3 +89,11 @@ def test_the_current_context_is_used(link, image, here, monkeypatch):
         subprocess.run(["docker", "context", *words], check=True, capture_output=True)
     assert torchrig("build").out == f"cpu: {image}\n"
     assert link.ends
+
+
+def test_what_a_command_prints_at_once_is_not_lost(link, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", link.address)
+    monkeypatch.setenv("DOCKER_TLS_VERIFY", "1")
+    monkeypatch.setenv("DOCKER_CERT_PATH", str(link.tls))
+    with closing(connect()) as client:
+        assert quick_output(client, "echo", "there") == b"there\n"

@@ -1,20 +1,14 @@
 """`--slurm` on a real one-node Slurm, which can reach no network, and `--shard` by hand."""
 
-import os
-import shutil
 import signal
-import subprocess
 import uuid
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from rig import (
-    ROOT,
     by_id,
     journalled,
-    lacking,
     marked_processes,
     saved_result,
     start,
@@ -35,19 +29,6 @@ if begun and os.path.exists('hold'):
     pathlib.Path('held').write_text(task.strip('_') or os.environ['SLURM_JOB_ID'])
     time.sleep(999)
 """
-
-
-@pytest.fixture(scope="module")
-def slurm(cpu_python):
-    if os.geteuid() or not shutil.which("slurmctld"):
-        lacking("Slurm's tests need root, and the packages that .ci/with-slurm names")
-    command = [ROOT / ".ci/with-slurm", "sh", "-c", "echo $$ $SLURM_CONF; cat"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
-        pid, conf = it.stdout.readline().split()
-        inside = ("nsenter", f"--net=/proc/{pid}/ns/net", "env", f"SLURM_CONF={conf}")
-        yield SimpleNamespace(
-            inside=inside, call=lambda *words: subprocess.check_output([*inside, *words], text=True)
-        )
 
 
 def held_run(here, *flags):

@@ -59,6 +59,13 @@ def test_the_cuda_image_builds_without_a_gpu_and_has_its_imports(engine):
     assert printed.startswith(b"13.")
 
 
+def test_the_cuda_image_shares_nearly_all_its_bytes_with_the_cpus(engine):
+    cpu, cuda = (engine.images.get(build("-e", name)) for name in ("cpu", "cuda"))
+    shared = {step["Id"] for step in cpu.history()}
+    own = sum(step["Size"] for step in cuda.history() if step["Id"] not in shared)
+    assert 0 < own < 0.1 * cuda.attrs["Size"]
+
+
 @pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine has a GPU")
 def test_an_engine_that_has_no_gpu_says_so_from_the_bare_base(engine, tmp_path):
     (spec,) = resolve(["cuda"], (), named_environments())

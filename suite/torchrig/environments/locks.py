@@ -27,6 +27,10 @@ class Lock:
     python: str
     wheels: tuple[Path, ...] = ()
 
+    @property
+    def minor_python(self) -> str:
+        return ".".join(self.python.split(".")[:2])
+
     def versions(self, package: str) -> list[str]:
         """More than one where markers choose between them; none for a local wheel."""
         return re.findall(rf"^{re.escape(package)}==(\S+)", self.text, re.MULTILINE)
@@ -97,6 +101,16 @@ def install(lock: Lock, spec: EnvironmentSpec, context: BuildContext, *options: 
             *("pip", "install", "--require-hashes", "--no-deps", "--requirements", file, *options),
             variables=index_variables(spec),
         )
+
+
+def install_for_container(
+    lock: Lock, spec: EnvironmentSpec, context: BuildContext, folder: Path, where: str
+) -> None:
+    """Into `folder`, for uv's platform `where`. A container can't follow a link to uv's cache."""
+    install(
+        *(lock, spec, context, "--target", folder, "--link-mode", "hardlink"),
+        *("--python-version", lock.minor_python, "--python-platform", where),
+    )
 
 
 def index_variables(spec: EnvironmentSpec) -> dict[str, str]:

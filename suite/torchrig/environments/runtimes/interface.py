@@ -1,8 +1,10 @@
 """What every runtime offers: a `Builder`, and a `Runtime` for each environment that it builds."""
 
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
 from torchrig.environments.context import BuildContext
@@ -43,7 +45,7 @@ class Runtime(Protocol):
 
 @dataclass(frozen=True)
 class Built:
-    """`location` is an interpreter's path or an image's tag."""
+    """`location` is an interpreter's path, an image's tag or a folder."""
 
     spec: EnvironmentSpec
     runtime: Runtime
@@ -96,3 +98,12 @@ class Builder(ABC):
     @abstractmethod
     def clean(self, specs: Sequence[EnvironmentSpec] | None, dry_run: bool) -> list[Removed]:
         """Remove what it built for `specs`, or with None all that it ever built."""
+
+    def remove_folder(self, kind: str, folder: Path, dry_run: bool) -> Removed:
+        """One of the cache, which counts as built while it has the file `ready`."""
+        with self.context.exclusive(folder.name):
+            size = sum(path.lstat().st_size for path in folder.rglob("*"))
+            if not dry_run:
+                (folder / "ready").unlink(missing_ok=True)
+                shutil.rmtree(folder)
+        return Removed(kind, str(folder), size)

@@ -32,15 +32,7 @@ class VenvBuilder(Builder):
         return Built(spec, LocalRuntime(python, self.name, spec), str(python), lock)
 
     def clean(self, specs: Sequence[EnvironmentSpec] | None, dry_run: bool) -> list[Removed]:
-        removed = []
-        for kind, folder in self._built_folders(specs):
-            with self.context.exclusive(folder.name):
-                size = sum(path.lstat().st_size for path in folder.rglob("*"))
-                removed.append(Removed(kind, str(folder), size))
-                if not dry_run:
-                    (folder / "ready").unlink(missing_ok=True)
-                    shutil.rmtree(folder)
-        return removed
+        return [self.remove_folder(*each, dry_run) for each in self._built_folders(specs)]
 
     def _built_folders(self, specs: Sequence[EnvironmentSpec] | None) -> list[tuple[str, Path]]:
         context = self.context

@@ -11,12 +11,18 @@ from torchrig.environments.options import output_folders
 from torchrig.environments.releases import DEFAULT_PYTHON
 from torchrig.environments.runtimes.docker import engine
 from torchrig.environments.runtimes.docker.containers import DockerRuntime
-from torchrig.environments.runtimes.docker.images import LABEL, base_of, build_image, existing_image
+from torchrig.environments.runtimes.docker.images import build_image, existing_image
+from torchrig.environments.runtimes.docker.removal import remove_images
 from torchrig.environments.runtimes.interface import Builder, Built, Removed
+from torchrig.environments.runtimes.references import base_of
 from torchrig.environments.specs import EnvironmentSpec
-from torchrig.environments.targets import TARGETS, no_device, require_local_device
+from torchrig.environments.targets import (
+    TARGETS,
+    no_device,
+    require_given_devices,
+    require_local_device,
+)
 from torchrig.errors import BuildError, InputError
-from torchrig.hashing import fingerprint
 
 if TYPE_CHECKING:
     from docker import DockerClient
@@ -32,6 +38,10 @@ class DockerBuilder(Builder):
     @cached_property
     def _client(self) -> "DockerClient":
         return engine.connect()
+
+    @cached_property
+    def _traits(self) -> engine.Traits:
+        return engine.traits_of(self._client)
 
     def why_missing(self) -> str | None:
         """A remote engine that is missing is an error: venvs would measure the wrong machine."""
@@ -49,12 +59,16 @@ class DockerBuilder(Builder):
             raise BuildError(f"{cause}. Start one, or set DOCKER_HOST.")
 
     def platform(self, spec: EnvironmentSpec) -> str:
-        return engine.platform_of(self._client, TARGETS[spec.target].glibc)
+        return engine.platform_of(self._client, TARGETS[spec.target])
 
     def require_device(self, spec: EnvironmentSpec) -> None:
-        if engine.is_local(self._client):
+        target = TARGETS[spec.target]
+        if self._traits.local and target.can_tell():
             require_local_device(spec)
-        if TARGETS[spec.target].check_command:
+        elif self._traits.local:
+            require_given_devices(spec)
+            self.context.say("No NVIDIA driver answers here, so the engine is asked for a GPU.")
+        if target.check_command:
             self.try_container(spec)
 
     def runs_here(self) -> bool:
@@ -67,7 +81,7 @@ class DockerBuilder(Builder):
         name = spec.image or base_of(spec, python, self.context)
         image = existing_image(self._client, name, self.context)
         program, *arguments = TARGETS[spec.target].check_command
-        runtime = DockerRuntime(self._client, image.id, program, spec, None)
+        runtime = DockerRuntime(self._client, image.id, program, spec, None, self._traits)
         try:
             runtime.open()
             with engine.engine_errors("look for the device"):
@@ -90,29 +104,19 @@ class DockerBuilder(Builder):
             assert spec.image is not None
             found = existing_image(client, spec.image, context)
             image, program = {"tag": spec.image, "id": found.id}, spec.python
-        if output_folders(spec.options) and not engine.is_local(client):
+        if output_folders(spec.options) and not self._traits.local:
             raise InputError(f"{spec.label} writes to a folder, which a remote engine can't mount.")
-        container = DockerRuntime(client, image["id"], program, spec, context.files)
+        container = DockerRuntime(client, image["id"], program, spec, context.files, self._traits)
         return Built(spec, container, image["tag"], lock, image)
 
     def clean(self, specs: Sequence[EnvironmentSpec] | None, dry_run: bool) -> list[Removed]:
         try:
-            images = self._client.images
+            client = self._client
         except BuildError:
             if self.context.runtime == self.name:
                 raise
             return []
-        locks = locks_for(specs or (), self.context, self.platform)
-        wanted = {fingerprint(lock.text) for lock in locks if lock}
-        with engine.engine_errors("remove an image"):
-            removed = [
-                Removed("image", tag, image.attrs["Size"])
-                for image in images.list(filters={"label": LABEL})
-                for tag in image.tags
-                # An image built on one of ours inherits the label, but not the name.
-                if tag.startswith("torchrig-") and (specs is None or image.labels[LABEL] in wanted)
-            ]
-            if not dry_run:
-                for each in removed:
-                    images.remove(each.name)
-        return removed
+        if specs is None:
+            return remove_images(client, None, dry_run)
+        locks = locks_for(specs, self.context, self.platform)
+        return remove_images(client, [lock for lock in locks if lock], dry_run)

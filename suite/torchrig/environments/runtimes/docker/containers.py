@@ -1,5 +1,6 @@
 """One container for an environment, and one exec for each interpreter."""
 
+import io
 import os
 import struct
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from torchrig.environments.folders import archive
 from torchrig.environments.options import output_folders
-from torchrig.environments.runtimes.docker.engine import engine_errors, is_local
+from torchrig.environments.runtimes.docker.engine import Traits, engine_errors, failures
 from torchrig.environments.runtimes.docker.images import LABEL
 from torchrig.environments.runtimes.interface import ERRORS_KEPT, EXIT_SECONDS
 from torchrig.environments.specs import EnvironmentSpec
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 _NOBODY = 65534
 _FRAME_HEADER = struct.Struct(">BxxxL")
 _STDOUT = 1
+# A rootless engine maps none of its user's groups, but crun can leave them as they are.
+_KEEP_GROUPS = {"run.oci.keep_original_groups": "1"}
 
 
 class DockerRuntime:
@@ -34,19 +37,46 @@ class DockerRuntime:
         python: str,
         spec: EnvironmentSpec,
         files: Path | None,
+        traits: Traits | None = None,
     ) -> None:
         self._client, self._image, self._python = client, image, python
         self._spec, self._files = spec, files
+        self._traits = traits or Traits()
+        self._copies_files = not self._traits.local
         self._container: Any = None
         self._stdin: Any = None
 
     def open(self) -> None:
         with engine_errors(f"start a container for {self._spec.label}"):
-            self._container = self._client.containers.create(self._image, **self._settings())
+            self._container = self._create()
             self._stdin = self._container.attach_socket(params={"stdin": 1, "stream": 1})
             self._container.start()
-            if self._files and not is_local(self._client):
+            if self._files and self._copies_files:
                 self._container.put_archive(str(self._files), archive(self._files))
+
+    def _create(self) -> Any:
+        from docker.errors import APIError
+
+        try:
+            return self._submit(self._settings())
+        except APIError as error:
+            # A CI job that is itself in a container has the engine's socket, but not its files.
+            if f"path does not exist: {self._files}" not in str(error):
+                raise
+        self._copies_files = True
+        return self._submit(self._settings())
+
+    def _submit(self, settings: dict[str, Any]) -> Any:
+        """As the SDK's `containers.create`, which takes no annotations."""
+        from docker.models.containers import RUN_HOST_CONFIG_KWARGS
+
+        api = self._client.api
+        of_the_host = {key: settings.pop(key) for key in RUN_HOST_CONFIG_KWARGS if key in settings}
+        host = api.create_host_config(**of_the_host)
+        if self._traits.rootless and self._traits.product == "Podman":
+            host["Annotations"] = _KEEP_GROUPS
+        made = api.create_container(self._image, host_config=host, **settings)
+        return self._client.containers.prepare_model(made)
 
     def _settings(self) -> dict[str, Any]:
         from docker.types import Mount
@@ -63,7 +93,7 @@ class DockerRuntime:
             "network_mode": "none",
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
-            "user": f"{os.getuid() or _NOBODY}:{os.getgid() or _NOBODY}",
+            **_identity(self._traits),
             "read_only": True,
             "tmpfs": {self.scratch: "rw,exec,size=8g,mode=1777"},  # torch.compile loads from it
             "shm_size": "1g",
@@ -80,25 +110,33 @@ class DockerRuntime:
             folder = str(self._files)
             mounted = Mount(folder, folder, type="bind", read_only=True)
             # A remote engine gets a copy, in a volume that goes with the container.
-            settings["mounts"] += [mounted if is_local(self._client) else Mount(folder, None)]
+            settings["mounts"] += [Mount(folder, None) if self._copies_files else mounted]
             settings["working_dir"] = os.getcwd()
-        grants = TARGETS[spec.target].grants(spec.options, spec.variables)
+        target = TARGETS[spec.target]
+        grants = target.grants(spec.options, spec.variables)
+        if self._traits.local:
+            grants |= target.local_grants(spec.options, spec.variables)
         settings["mounts"] += grants.pop("mounts", [])
         settings["environment"] |= grants.pop("environment", {})
         return {**settings, **grants}
 
     def start(self, arguments: Sequence[str], variables: Mapping[str, str]) -> "ExecProcess":
         api, command = self._client.api, [self._python, *arguments]
-        made = api.exec_create(self._container.id, command, stdin=True, environment=dict(variables))
-        return ExecProcess(api.exec_start(made["Id"], socket=True))
+        try:
+            made = api.exec_create(
+                self._container.id, command, stdin=True, environment={**variables}
+            )
+            return ExecProcess(api.exec_start(made["Id"], socket=True))
+        except failures() as error:
+            raise OSError(str(error)) from error
 
     def close(self) -> None:
         if self._stdin is not None:
             _close_stream(self._stdin)
         if self._container is not None:
-            with suppress(OSError):  # it is removing itself, or the engine has gone
+            with suppress(*failures()):  # it is removing itself, or the engine has gone
                 self._container.remove(force=True, v=True)
-            with suppress(OSError):
+            with suppress(*failures()):
                 self._container.wait(condition="removed", timeout=EXIT_SECONDS)
         self._container = self._stdin = None
 
@@ -109,6 +147,7 @@ class ExecProcess:
     def __init__(self, stream: Any) -> None:
         self._stream, self._socket = stream, _socket_of(stream)
         self._errors = b""
+        self._early = io.BytesIO(_read_with_the_headers(stream))
 
     def write(self, data: bytes) -> None:
         self._socket.sendall(data)
@@ -126,7 +165,8 @@ class ExecProcess:
     def _exactly(self, size: int) -> bytes:
         data = b""
         while len(data) < size:
-            if not (chunk := self._socket.recv(size - len(data))):
+            lacking = size - len(data)
+            if not (chunk := self._early.read(lacking) or self._socket.recv(lacking)):
                 return b""
             data += chunk
         return data
@@ -137,6 +177,29 @@ class ExecProcess:
                 pass
         _close_stream(self._stream)
         return self._errors.decode(errors="replace")
+
+
+def _read_with_the_headers(stream: Any) -> bytes:
+    """What a quick command printed is in the HTTP client's buffer, and no longer in the socket."""
+    reader, socket = stream._response.raw._fp.fp, _socket_of(stream)
+    if not isinstance(reader, io.BufferedReader):
+        return bytes(reader._rbuffer)  # paramiko's
+    patience = socket.gettimeout()
+    socket.setblocking(False)
+    try:
+        return reader.read1()
+    except OSError:  # how TLS says that there is nothing yet
+        return b""
+    finally:
+        socket.settimeout(patience)
+
+
+def _identity(traits: Traits) -> dict[str, Any]:
+    """The user and groups in a container that have the rights of this user, and never of root."""
+    if traits.rootless:
+        return {"user": "0:0"}  # any other id is mapped to a stranger's
+    groups = [str(each) for each in os.getgroups() if each and traits.local]
+    return {"user": f"{os.getuid() or _NOBODY}:{os.getgid() or _NOBODY}", "group_add": groups}
 
 
 def _writable(folder: Path) -> str:
@@ -155,5 +218,6 @@ def _socket_of(stream: Any) -> Any:
 
 def _close_stream(stream: Any) -> None:
     socket = _socket_of(stream)
-    stream._response.close()
-    socket.close()
+    with suppress(*failures()):
+        stream._response.close()
+        socket.close()

@@ -1,19 +1,22 @@
 """An image from a lock. The host installs the packages, so the build itself needs no network."""
 
 import os
+import re
 import shutil
 from collections import deque
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from torchrig.bundled import DOCKER
 from torchrig.environments.context import BuildContext, require_disk
 from torchrig.environments.folders import archive
-from torchrig.environments.locks import Lock, install
+from torchrig.environments.locks import Lock, install_for_container
 from torchrig.environments.runtimes.docker.engine import engine_errors, is_local, platform_of
+from torchrig.environments.runtimes.references import base_of, looks_like_path
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import TARGETS
-from torchrig.errors import BuildError
+from torchrig.errors import BuildError, InputError
 from torchrig.hashing import fingerprint
 from torchrig.results.document import Image
 
@@ -22,10 +25,23 @@ if TYPE_CHECKING:
 
 LABEL = "torchrig"  # on our containers and images; on an image, its value is the hash of the lock
 _LOG_KEPT = 25  # pieces of the build's log, shown if it fails
+# Nearly all of an image's bytes. With so few names, one that differs in NumPy shares them too.
+_LARGE = re.compile(r"(torch|(pytorch-)?triton|cuda-[\w-]+|nvidia-(?!ml-py)[\w-]+)[\[=@ ]")
+
+
+class _Step(NamedTuple):
+    """One image, built on that of the step before. The first of `files` is its Dockerfile."""
+
+    files: list[str]
+    adds: Lock
+    holds: Lock
 
 
 def existing_image(client: "DockerClient", reference: str, context: BuildContext) -> Any:
     """The engine's copy of an image, which is pulled if it has none."""
+    if looks_like_path(reference):
+        raise InputError(f"{reference} is a file or a folder, which needs --runtime apptainer.")
+    reference = reference.removeprefix("docker://")  # as Apptainer's users write it
     if (image := _find(client, reference)) is not None:
         return image
     if context.offline:
@@ -35,34 +51,46 @@ def existing_image(client: "DockerClient", reference: str, context: BuildContext
         return client.images.pull(reference)
 
 
-def base_of(spec: EnvironmentSpec, python: str, context: BuildContext) -> str:
-    return context.base_image or TARGETS[spec.target].base.format(python=python)
-
-
 def build_image(
     client: "DockerClient", spec: EnvironmentSpec, lock: Lock, context: BuildContext
 ) -> Image:
     target = TARGETS[spec.target]
-    dockerfile = DOCKER / target.dockerfile
     base_name = base_of(spec, lock.python, context)
     base = existing_image(client, base_name, context)
-    python = ".".join(lock.python.split(".")[:2])
-    key = fingerprint(dockerfile.read_text(), lock.text, python, base.id)
-    tag = f"torchrig-{dockerfile.stem}:{key}"
-    with context.exclusive(key):
-        if _find(client, tag) is None:
-            context.say(f"Building the image for {spec.label}. This takes a few minutes.")
-            _require_room(client, lock, context)
-            with context.scratch_folder(key) as build_folder:
-                shutil.copy(dockerfile, build_folder / "Dockerfile")
-                install(
-                    *(lock, spec, context, "--target", build_folder / "packages"),
-                    *("--python-version", python),
-                    *("--python-platform", platform_of(client, target.glibc)),
-                )
-                _build(client, build_folder, tag, {"BASE": base.id, "PYTHON": python}, lock)
+    if target.launcher:
+        steps = [_Step([target.dockerfile, target.launcher], lock, lock)]
+    else:
+        large, rest = split_lock(lock)
+        steps = [_Step(["torch.Dockerfile"], large, large), _Step([target.dockerfile], rest, lock)]
+    below, told = base.id, False
+    for step in steps:
+        texts = [(DOCKER / name).read_text() for name in step.files]
+        key = fingerprint(*texts, step.adds.text, lock.minor_python, below)
+        tag = f"torchrig-{Path(step.files[0]).stem}:{key}"
+        with context.exclusive(key):
+            if _find(client, tag) is None:
+                if not told:
+                    wait = " This takes a few minutes." if step is steps[0] else ""
+                    context.say(f"Building the image for {spec.label}.{wait}")
+                    told = True
+                _require_room(client, step.adds, context)
+                with context.scratch_folder(key) as folder:
+                    for name in step.files:
+                        shutil.copy(DOCKER / name, folder)
+                    where = platform_of(client, target)
+                    install_for_container(step.adds, spec, context, folder / "packages", where)
+                    _build(client, folder, tag, below, step)
+        below = _find(client, tag).id
     digest = next(iter(base.attrs.get("RepoDigests") or ()), base.id).rpartition("@")[2]
-    return {"tag": tag, "id": _find(client, tag).id, "base": base_name, "base_digest": digest}
+    return {"tag": tag, "id": below, "base": base_name, "base_digest": digest}
+
+
+def split_lock(lock: Lock) -> tuple[Lock, Lock]:
+    """What goes into the torch layer, and the rest."""
+    entries = re.split(r"(?<!\\\n)^(?=\S)", lock.text, flags=re.MULTILINE)
+    large = "".join(entry for entry in entries if _LARGE.match(entry))
+    rest = "".join(entry for entry in entries if not _LARGE.match(entry))
+    return replace(lock, text=large), replace(lock, text=rest)
 
 
 def _find(client: "DockerClient", reference: str) -> Any:
@@ -83,17 +111,17 @@ def _require_room(client: "DockerClient", lock: Lock, context: BuildContext) -> 
         require_disk(root, lock.text, copies=3)  # the context, the layer being made, the layer
 
 
-def _build(
-    client: "DockerClient", build_folder: Path, tag: str, arguments: dict[str, str], lock: Lock
-) -> None:
+def _build(client: "DockerClient", build_folder: Path, tag: str, base: str, step: _Step) -> None:
+    python = step.adds.minor_python
     log: deque[str] = deque(maxlen=_LOG_KEPT)
     with engine_errors(f"build {tag}"):
         for event in client.api.build(
             fileobj=cast(Any, archive(build_folder)),
             custom_context=True,
             tag=tag,
-            buildargs=arguments,
-            labels={LABEL: fingerprint(lock.text)},
+            dockerfile=step.files[0],
+            buildargs={"BASE": base, "PYTHON": python},
+            labels={LABEL: fingerprint(step.holds.text)},
             network_mode="none",
             use_config_proxy=False,
             rm=True,
@@ -103,6 +131,6 @@ def _build(
             log.append(event.get("stream", ""))
             if "error" in event:
                 raise BuildError(
-                    f"Could not build {tag}. Its base needs Python {arguments['PYTHON']}.\n"
+                    f"Could not build {tag}. Its base needs Python {python}.\n"
                     f"{''.join(log)}{event['error']}"
                 )
