@@ -57,7 +57,7 @@ _choice_options = group(
 hosting_options = group(
     click.option(
         "--runtime",
-        type=click.Choice(["auto", "docker", "venv", "python"], case_sensitive=False),
+        type=click.Choice(["auto", "docker", "apptainer", "venv", "python"], case_sensitive=False),
         default="auto",
         help="What hosts the environments. auto is Docker if an engine answers, and else venv.",
     ),
@@ -65,7 +65,8 @@ hosting_options = group(
         "--base-image",
         metavar="REF",
         envvar="TORCHRIG_BASE_IMAGE",
-        help="Build images on this in place of the target's usual base.",
+        help="Build images on this in place of the target's usual base. "
+        "For Apptainer it may be an image file or a folder.",
     ),
     click.option("--offline", is_flag=True, help="Download nothing."),
     click.option(
@@ -73,7 +74,7 @@ hosting_options = group(
         type=Path,
         metavar="DIR",
         envvar="TORCHRIG_CACHE_DIR",
-        help="Where locks and venvs are kept.",
+        help="Where locks, venvs and Apptainer's bases are kept.",
     ),
 )
 environment_options = group(_choice_options, hosting_options)

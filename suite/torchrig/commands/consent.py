@@ -12,7 +12,7 @@ from torchrig.commands.output import say
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError
 from torchrig.investigate import local_inputs, preview
-from torchrig.investigate.rebuilding import environments_of, spec_of
+from torchrig.investigate.rebuilding import environments_of, runtime_of, spec_of
 from torchrig.investigate.replanning import run_of
 from torchrig.plan.planning import Plan
 from torchrig.results.document import Result
@@ -45,8 +45,8 @@ def rebuilt(
     """The plan with its files, its environments, and the options with the recorded hosting."""
 
     environments = environments_of(result, plan.arms)
-    if options.runtime == "auto" and all(e.get("runtime") != "docker" for e in environments):
-        options = replace(options, runtime="venv")
+    if options.runtime == "auto":
+        options = replace(options, runtime=runtime_of(environments, say))
     bases = {each["image"].get("base") for each in environments if "image" in each} - {None}
     if len(bases) == 1 and not options.base_image:
         options = replace(options, base_image=bases.pop())

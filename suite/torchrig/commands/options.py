@@ -41,8 +41,11 @@ class EnvironmentOptions:
         cache = Path(os.path.expanduser(self.cache_dir or user_cache_path("torchrig"))).absolute()
         runtime = self.runtime
         if self.slurm:
-            if runtime == "docker" or any(spec.startswith("image:") for spec in self.specs):
-                raise InputError("--slurm runs venvs and interpreters, since nodes have no Docker.")
+            has_image = any(spec.startswith("image:") for spec in self.specs)
+            if runtime == "docker" or (has_image and runtime != "apptainer"):
+                raise InputError(
+                    "For containers under --slurm, use --runtime apptainer: nodes have no Docker."
+                )
             runtime = "venv" if runtime == "auto" else runtime
         return BuildContext(cache, runtime, self.base_image, self.offline, self.files, notes)
 
@@ -51,7 +54,7 @@ class EnvironmentOptions:
         given = {
             "--environments": self.environments_file,
             "--runtime": self.runtime != "auto" and self.runtime,
-            "--base-image": self.runtime in ("auto", "docker") and self.base_image,
+            "--base-image": self.runtime not in ("venv", "python") and self.base_image,
             "--files": self.files,
         }
         return tuple(word for flag, value in given.items() if value for word in (flag, str(value)))

@@ -61,6 +61,6 @@ def _require_one_torch(spec: EnvironmentSpec, lock: Lock, in_image: bool) -> Non
         )
     if not in_image and not has_torch:
         raise BuildError(
-            f"{spec.label} takes its torch from the vendor's image, so it needs Docker. "
-            f"For an SDK on this machine, use -e python:PATH,target={spec.target}."
+            f"{spec.label} takes its torch from the vendor's image, so it needs Docker or "
+            f"Apptainer. For an SDK on this machine, use -e python:PATH,target={spec.target}."
         )

@@ -89,7 +89,7 @@ class BuildContext:
             capture_output=True,
             text=True,
             errors="replace",
-            preexec_fn=_die_with_parent if sys.platform == "linux" else None,
+            preexec_fn=die_with_parent if sys.platform == "linux" else None,
         )
         if done.returncode:
             raise BuildError(f"Could not {doing}:\n{self._with_remedy(done.stderr.strip())}")
@@ -101,14 +101,14 @@ class BuildContext:
         return "\n".join([without_credentials(printed), *remedies[:1]])
 
 
-def _die_with_parent() -> None:
+def die_with_parent() -> None:
     """Or it would go on writing into a folder whose lock a killed host has let go."""
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def gigabytes_for(lock: str) -> int:
     """PyPI's Linux torch brings the CUDA libraries: up to 6.5 GB. Other builds are near 1 GB."""
-    return 7 if "\nnvidia-" in lock else 2
+    return 7 if re.search(r"^nvidia-(?!ml-py)", lock, re.MULTILINE) else 2
 
 
 def require_disk(folder: Path, lock: str, copies: int = 1) -> None:

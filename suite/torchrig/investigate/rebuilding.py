@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from torchrig.environments.given_gpus import VISIBLE
 from torchrig.environments.options import FOLDERS, OPTIONS, Options, honours, resolve_options
+from torchrig.environments.runtimes.apptainer import program as apptainer
 from torchrig.environments.secrets import HIDDEN
 from torchrig.environments.spec_syntax import parse_spec
 from torchrig.environments.specs import EnvironmentSpec, resolve
@@ -31,6 +33,19 @@ def environments_of(result: Result, arms: Sequence[Arm]) -> list[Environment]:
     return [by_label[label] for label in dict.fromkeys(arm.environment for arm in arms)]
 
 
+def runtime_of(environments: Sequence[Environment], say: Callable[[str], None]) -> str:
+    """The nearest that this machine has to what hosted them."""
+    recorded = {each.get("runtime") for each in environments}
+    if "docker" in recorded:
+        return "auto"
+    if "apptainer" not in recorded:
+        return "venv"
+    if apptainer.is_installed():
+        return "apptainer"
+    say("This ran in Apptainer, which is not on the PATH: using venvs from the same locks.")
+    return "venv"
+
+
 def pins(environment: Environment) -> list[str]:
     """What its lock installs, as `name version`."""
     found = []
@@ -52,8 +67,9 @@ def variables(environment: Environment) -> dict[str, str]:
         name: os.environ.get(name) if value == HIDDEN else value
         for name, value in environment["variables"].items()
     }
-    if "gpus" in environment.get("settings", {}):  # which then sets it
-        found.pop("CUDA_VISIBLE_DEVICES", None)
+    # Unless -e set it, `gpus` or that machine's scheduler did, and would here.
+    if VISIBLE not in parse_spec(environment.get("spec") or "?").variables:
+        found.pop(VISIBLE, None)
     for name, value in found.items():
         if not re.fullmatch(r"[^=\0]+", name) or "\0" in (value or ""):
             raise InputError(f"{name!r} of {environment['label']!r} can't be a variable.")

@@ -9,12 +9,13 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from torchrig.environments.runtimes.docker.engine import connect
+from torchrig.environments.runtimes.apptainer import program as apptainer
+from torchrig.environments.runtimes.docker.engine import connect, engine_errors, traits_of
 from torchrig.errors import BuildError
 from torchrig.metrics.kinds import Stored
 from torchrig.metrics.step_time import STEP_TIME
 from torchrig.plan.planning import Settings
-from torchrig.results.document import Result
+from torchrig.results.document import Environment, Result
 from torchrig.stats.intervals import Sample
 from torchrig.stats.verdicts import Rule, plan_looks, smallest_change
 
@@ -64,7 +65,7 @@ def diagnose(result: Result, noise: Noise, cache: Path) -> list[Diagnosis]:
         _governor(hardware),
         *_limits(hardware),
         _disk(cache),
-        _engine(),
+        _engine(result["environments"][0]),
     ]
 
 
@@ -124,9 +125,19 @@ def _disk(cache: Path) -> Diagnosis:
     return Diagnosis("disk", found, remedy if free < 2 * _ENVIRONMENT_BYTES else None)
 
 
-def _engine() -> Diagnosis:
+def _engine(environment: Environment) -> Diagnosis:
+    if environment["runtime"] == "apptainer":
+        image = environment["image"]
+        base = image.get("base", image["tag"])
+        return Diagnosis("engine", f"Apptainer {apptainer.version()} runs containers of {base}.")
     try:
-        return Diagnosis("engine", f"Docker {connect().version()['Version']} answers.")
+        client = connect()
+        with engine_errors("describe itself"):
+            traits, version = traits_of(client), client.version()["Version"]
     except BuildError as error:
-        remedy = "Start one or set DOCKER_HOST to pin system libraries too. Venvs work without."
-        return Diagnosis("engine", f"{error}.", remedy)
+        step = "Use --runtime apptainer"
+        step = step if apptainer.is_installed() else "Start one or set DOCKER_HOST"
+        remedy = f"{step} to pin system libraries too. Venvs work without."
+        return Diagnosis("engine", f"{str(error).rstrip('.')}.", remedy)
+    kind = ", without root" if traits.rootless else ""
+    return Diagnosis("engine", f"{traits.product} {version} answers{kind}.")

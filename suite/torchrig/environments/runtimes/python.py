@@ -75,7 +75,9 @@ class LocalRuntime:
 
 
 class LocalProcess:
-    def __init__(self, command: list[str], variables: dict[str, str]) -> None:
+    def __init__(
+        self, command: list[str], variables: dict[str, str], inherited: Sequence[int] = ()
+    ) -> None:
         self._socket, theirs = socket.socketpair()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115  (closed by `end`)
         with theirs:
@@ -86,6 +88,7 @@ class LocalProcess:
                 stdout=theirs.fileno(),
                 stderr=self._errors,
                 env=variables,
+                pass_fds=inherited,
                 start_new_session=True,
             )
 
@@ -95,6 +98,9 @@ class LocalProcess:
     def read(self, timeout: float) -> bytes:
         self._socket.settimeout(timeout)
         return self._socket.recv(1 << 16)
+
+    def kill(self) -> None:
+        self._process.kill()
 
     def end(self) -> str:
         self._socket.close()

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from torchrig.environments.context import BuildContext
+from torchrig.environments.runtimes.apptainer.builder import ApptainerBuilder
 from torchrig.environments.runtimes.docker.builder import DockerBuilder
 from torchrig.environments.runtimes.interface import Builder
 from torchrig.environments.runtimes.python import PythonBuilder
 from torchrig.environments.runtimes.venv import VenvBuilder
 from torchrig.environments.specs import EnvironmentSpec
 
-_BUILDERS: tuple[type[Builder], ...] = (VenvBuilder, DockerBuilder, PythonBuilder)
+_BUILDERS: tuple[type[Builder], ...] = (VenvBuilder, DockerBuilder, ApptainerBuilder, PythonBuilder)
 RUNTIMES = {builder.name: builder for builder in _BUILDERS}
 
 

@@ -1,0 +1,1 @@
+"""The `apptainer` runtime: containers with no daemon and no root, as clusters allow them."""
