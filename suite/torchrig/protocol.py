@@ -189,7 +189,8 @@ class Sustained(Done):
     """Each step's time, and how much of it went to waiting for a core.
 
     `background_ns` is the work that the steps left behind, and `others_ns` the CPU time of the
-    case's other threads and processes. It `collected` if the garbage collector made a full pass.
+    case's processes and threads, but for torch's pool. It `collected` if the garbage collector
+    made a full pass.
     """
 
     steps_ns: list[int]

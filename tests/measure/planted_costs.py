@@ -55,6 +55,12 @@ def moves_work_to_a_thread():
 
 
 @case
+def moves_operators_to_a_thread():
+    pool, x = ThreadPoolExecutor(1), torch.rand(200, 200)
+    return lambda: (pool.submit(lambda: [x @ x for _ in range(4)] and 0) if NEW else x @ x, 0)[1]
+
+
+@case
 def leaks_tensors():
     return lambda: KEPT.append(torch.ones(300)) if NEW else torch.ones(300).tolist().clear()
 

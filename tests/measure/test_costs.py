@@ -29,9 +29,10 @@ def test_the_sustained_run_holds_what_the_step_really_costs(result, case):
     assert comparisons(result, "sustained_time")[case]["ratio"] > 1.5
 
 
-def test_work_in_the_background_counts_in_the_steady_time_too(result):
-    assert comparisons(result)["moves_work_to_a_thread"]["ratio"] > 1
-    assert "other threads" in " ".join(by_id(result)["moves_work_to_a_thread"]["warnings"])
+@pytest.mark.parametrize("case", ["moves_work_to_a_thread", "moves_operators_to_a_thread"])
+def test_work_in_the_background_counts_in_the_steady_time_too(result, case):
+    assert comparisons(result)[case]["ratio"] > 1
+    assert "other threads" in " ".join(by_id(result)[case]["warnings"])
 
 
 @pytest.mark.parametrize("case", ["leaks_tensors", "leaks_small_objects"])
@@ -70,6 +71,19 @@ def test_a_slow_first_call_is_sampled_in_cold_processes(result):
         >= 3e8
     )
     assert comparisons(result, "first_call")["starts_slowly"]["rounds"] == 2
+
+
+def test_background_work_that_never_ends_is_no_gain(cpu_python, tmp_path):
+    setup = (
+        "import os, threading\n"
+        "def spin():\n    while 'ARM' in os.environ: pass\n"
+        "threading.Thread(target=spin, daemon=True).start()"
+    )
+    arms = "-e", "cpu", "-e", "cpu,env.ARM=new", "--runtime", "venv"
+    flags = "--rounds", 1, "--sustain", "0.1s", "--out", tmp_path, "--fail-on", "failed"
+    torchrig("timeit", "1", "--setup", setup, *arms, *flags, code=1)
+    [row] = comparisons(saved_result(tmp_path), "sustained_time").values()
+    assert "never comes to rest" in row["reason"]
 
 
 def test_imports_and_recompiling_are_counted_and_explained(cpu_python, tmp_path):

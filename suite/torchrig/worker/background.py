@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from time import perf_counter_ns
-from typing import Callable, NamedTuple
+from typing import Callable, Iterable, NamedTuple
 
 from torchrig.worker import machine, process_tree
 from torchrig.worker.timing import time_block
@@ -14,10 +14,11 @@ from torchrig.worker.timing import time_block
 # The threads of torch.jit.fork. OpenMP's are left alone: they spin when they have no work.
 _INTEROP_THREADS = ("pt_thread_pool", "PTThreadPool")
 _POLL_SECONDS = 0.0002
-_ENDLESS_NS = 2e9  # what is still busy after this long is not finishing a step's work
+_ENDLESS_NS = 4e9  # what is still busy after this long is not finishing a step's work
 _TRIAL_STEPS, _TRIAL_NS = 32, 300e6
 _LEAST_SHARE = 0.02  # of the trial's time; less can't move a verdict
 _BACKLOG_SHARE, _BACKLOG_GROWTH = 0.25, 1.5
+_PAST_ANY_QUEUE = 2  # times the steps' own time; a queue of fixed length would have held them back
 
 
 class _State(NamedTuple):
@@ -27,51 +28,68 @@ class _State(NamedTuple):
 
 
 class Background:
-    """Knows the tasks that were there when it last `looked`."""
+    """Knows the tasks that were there when it last looked. An `endless` one never came to rest.
 
-    def __init__(self) -> None:
+    `pool` has the ids of the threads among which torch divides the step's own operators.
+    """
+
+    def __init__(self, pool: list[int]) -> None:
+        self.pool = [f"/proc/{os.getpid()}/task/{thread}" for thread in pool]
         self._tasks: list[str] = []
-        self._endless = False
+        self._native: list[str] = []
+        self._rested_ns = 0
+        self.endless = False
 
     def look(self) -> bool:
         """Whether there are any to wait for."""
         pid, main = os.getpid(), threading.current_thread()
         pythons = {str(each.native_id) for each in threading.enumerate() if each is not main}
+        threads = process_tree.tasks(pid)
         self._tasks = [
             task
-            for task in process_tree.tasks(pid)
+            for task in threads
             if os.path.basename(task) in pythons or machine.read(f"{task}/comm") in _INTEROP_THREADS
         ]
+        known = {*self._tasks, *self.pool, f"/proc/{pid}/task/{threading.get_native_id()}"}
+        self._native = [task for task in threads if self._tasks and task not in known]
         for descendant in process_tree.descendants(pid):
             self._tasks += process_tree.tasks(descendant)
-        return bool(self._tasks) and not self._endless
+        return bool(self._tasks) and not self.endless
 
     def cpu_ns(self) -> int:
-        return sum(each.cpu_ns for each in self._states().values())
+        return _used_ns(self._states().values())
 
-    def wait(self) -> int:
-        """Until they are idle. Returns the time that their work took, without that of polling."""
-        if self._endless or not self._tasks:
+    def wait(self, undisturbed: bool = False) -> int:
+        """Until they are idle. Returns the time that their work took, without that of polling.
+
+        That is as if no other program had wanted their cores, if `undisturbed`.
+        """
+        if self.endless or not self._tasks:
             return 0
         started = active = perf_counter_ns()
         own_ns = time.thread_time_ns()
         first = states = self._states()
+        native_since = _used_ns(map(_state, self._native))
         while True:
+            native = [_state(task) for task in self._native]
             # Work passes from task to task, so one look that finds none running is not enough.
             previous, states = states, self._states()
-            if states == previous and not any(each.busy for each in states.values()):
+            if states != previous or any(each.busy for each in states.values()):
+                native_since = _used_ns(native)
+            elif not self._may_wait_for(native, native_since, states.values()):
                 break
-            if active - started > _ENDLESS_NS:
-                self._endless = True
-                return 0
+            delayed = max(states[task].waited_ns - first[task].waited_ns for task in states)
+            if active - started - delayed > _ENDLESS_NS:
+                self.endless = True
+                break
             time.sleep(max(_POLL_SECONDS, (active - started) / 16e9))
             active = perf_counter_ns()
-        polling_ns = time.thread_time_ns() - own_ns
+        polling_ns, self._rested_ns = time.thread_time_ns() - own_ns, _used_ns(states.values())
         used = [max(0, states[task].cpu_ns - first[task].cpu_ns) for task in states]
         kept = [
             max(0, states[task].waited_ns - first[task].waited_ns - polling_ns) for task in states
         ]
-        longest = max(map(sum, zip(used, kept)))
+        longest = max(used if undisturbed else map(sum, zip(used, kept)))
         return min(active - started, max(longest, sum(used) // _cores()))
 
     def outlasts(self, step: Callable[[], object], synchronize: Callable[[], object]) -> bool:
@@ -89,10 +107,18 @@ class Background:
             self.look()
             waits.append(self.wait())
             steps, spent = 2 * steps, spent + elapsed + waits[-1]
-        if self._endless or self.cpu_ns() - used < _LEAST_SHARE * spent:
+        if self.endless or self.cpu_ns() - used < _LEAST_SHARE * spent:
             return False
-        backlog = waits[-1] > max(_BACKLOG_SHARE * elapsed, _BACKLOG_GROWTH * waits[-2])
-        return backlog or _cores() == 1
+        grows = waits[-1] > max(_BACKLOG_SHARE * elapsed, _BACKLOG_GROWTH * waits[-2])
+        return grows or waits[-1] > _PAST_ANY_QUEUE * elapsed or _cores() == 1
+
+    def _may_wait_for(self, native: list[_State], since_ns: int, tasks: Iterable[_State]) -> bool:
+        """A thread that divides an operator sleeps until its own OpenMP threads have ended it.
+
+        Each has no more to do than it did, so what runs for longer than that is only spinning.
+        """
+        allowed_ns = (_used_ns(tasks) - self._rested_ns) * len(native)
+        return any(each.busy for each in native) and _used_ns(native) - since_ns < allowed_ns
 
     def _states(self) -> dict[str, _State]:
         return {task: _state(task) for task in self._tasks}
@@ -100,8 +126,12 @@ class Background:
 
 def _state(task: str) -> _State:
     """One that has ended reads as idle, with no time."""
-    used, waited = map(int, machine.read(f"{task}/schedstat").split()[:2] or (0, 0))
-    return _State(machine.read(f"{task}/stat").rpartition(") ")[2].startswith("R"), used, waited)
+    busy = machine.read(f"{task}/stat").rpartition(") ")[2].startswith("R")
+    return _State(busy, *machine.scheduled_ns(task))
+
+
+def _used_ns(states: Iterable[_State]) -> int:
+    return sum(each.cpu_ns for each in states)
 
 
 def _cores() -> int:

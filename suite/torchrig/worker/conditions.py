@@ -87,12 +87,12 @@ class Threads:
     def __init__(self, asked: int | str, pinned: bool, instances: int) -> None:
         self.count = max(1, _PHYSICAL // instances) if asked == "all" else int(asked)
         self._pinned = pinned and sys.platform == "linux"
-        self._pool: list[int] = []
+        self.pool: list[int] = []
         torch.set_num_threads(self.count)
         if self._pinned and self.count > 1:
             before = set(os.listdir("/proc/self/task"))
             torch.ones(2 * _GRAIN * self.count, dtype=torch.int8)  # starts the OpenMP pool
-            self._pool = sorted(map(int, set(os.listdir("/proc/self/task")) - before))
+            self.pool = sorted(map(int, set(os.listdir("/proc/self/task")) - before))
 
     def pin(self, lane: int) -> None:
         """Blocks are timed in lane 0. Arms that are built at the same time use the next ones.
@@ -105,7 +105,7 @@ class Threads:
         start = spare_first + lane * self.count
         cores = [_CORES[(start + index) % len(_CORES)] for index in range(self.count)]
         os.sched_setaffinity(0, cores[:1])
-        for thread, core in zip(self._pool, cores[1:]):
+        for thread, core in zip(self.pool, cores[1:]):
             with suppress(ProcessLookupError):  # OpenMP ends threads when a team shrinks
                 os.sched_setaffinity(thread, [core])
         # The main thread stays where it is, but threads that it starts inherit all the cores.

@@ -109,10 +109,14 @@ def children() -> list[int]:
     ]
 
 
+def scheduled_ns(task: str = "/proc/thread-self") -> tuple[int, int]:
+    """How long a thread has run, and how long it was ready to while another had its core."""
+    used, waited = map(int, read(f"{task}/schedstat").split()[:2] or (0, 0))
+    return used, waited
+
+
 def waited_ns() -> int:
-    """How long this thread has been ready to run while another had its core."""
-    fields = read("/proc/thread-self/schedstat").split()
-    return int(fields[1]) if fields else 0
+    return scheduled_ns()[1]
 
 
 def oom_kills() -> int:

@@ -29,7 +29,7 @@ class Session:
         compiled = axes.get("mode", "eager") != "eager"
         starter = Starter(builder, self._peak_memory, compiled)
         step = self._step = starter.step
-        self._background, self._waits = Background(), request.waits
+        self._background, self._waits = Background(self._threads.pool), request.waits
         self._sustained = SustainedRun(step.call, device, self._background)
         first = starter.first_call() if request.inspect else None
         if not first:

@@ -21,6 +21,7 @@ _MAY_HAVE_WAITED_NS = 500_000
 
 class SustainedRun:
     def __init__(self, step: Callable[[], object], device: Cpu, background: Background) -> None:
+        self._pool = background.pool
         self._step, self._device, self._background = step, device, background
         self._collector = "frozen"
 
@@ -31,7 +32,11 @@ class SustainedRun:
         collections, others_ns = _full_collections(), self._others_ns()
         times, waits = self._time_each(request.steps, request.most_ns)
         self._background.look()
-        left_ns = self._background.wait()
+        left_ns = self._background.wait(undisturbed=True)
+        if self._background.endless:
+            raise RuntimeError(
+                "a thread or process of the case never comes to rest, so its work can't be counted"
+            )
         return {
             "status": "ok",
             "steps_ns": times,
@@ -58,7 +63,7 @@ class SustainedRun:
         times: list[int] = []
         waits = [0] * steps
         synchronize()
-        waited = machine.waited_ns()
+        waited = self._waited_ns()
         last = clock()
         deadline = last + most_ns
         for _ in repeat(None, steps):
@@ -67,17 +72,23 @@ class SustainedRun:
             now = clock()
             times.append(now - last)
             if now - last > _MAY_HAVE_WAITED_NS:
-                before, waited = waited, machine.waited_ns()
-                waits[len(times) - 1] = min(waited - before, now - last - 1)
+                before, waited = waited, self._waited_ns()
+                longest = max(new - old for old, new in zip(before, waited))
+                waits[len(times) - 1] = max(0, min(longest, now - last - 1))
                 now = clock()
             if now > deadline:
                 break
             last = now
         return times, waits[: len(times)]
 
+    def _waited_ns(self) -> list[int]:
+        """An operator ends only when every thread of the pool has had its core."""
+        return [machine.waited_ns(), *(machine.scheduled_ns(task)[1] for task in self._pool)]
+
     def _others_ns(self) -> int:
-        """The CPU time of all that the case runs beside this thread. Threads may count twice."""
-        threads = time.process_time_ns() - time.thread_time_ns()
+        """The CPU time of all that the case runs beside the pool. Threads may count twice."""
+        pooled = sum(machine.scheduled_ns(task)[0] for task in self._pool)
+        threads = time.process_time_ns() - time.thread_time_ns() - pooled
         return threads + self._background.cpu_ns() + round(sum(os.times()[2:4]) * 1e9)
 
     def _held(self) -> Held:

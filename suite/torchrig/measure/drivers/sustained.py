@@ -16,7 +16,6 @@ _MOST_STEPS = 2_000_000
 _SLICE_NS, _LONGEST_SLICE_NS = 30e6, 200e6
 _FEWEST_SLICES, _LEAK_SLICES = 3, 12
 _MOST_GROWTH, _SHARE_OF_FREE = 1 << 30, 1 / 8  # a run ends early, before a leak fills the machine
-_ALONE = 0.05  # the most that a case's other threads may use, if a wait is to be the machine's
 
 
 @dataclass
@@ -66,7 +65,8 @@ class Sustainer:
         traces = self._run(arms, steps, most_ns, "frozen", _FEWEST_SLICES)
         if any(each.collected for each in traces.values()):
             traces = self._run(arms, steps, most_ns, "thawed", _FEWEST_SLICES)
-        _leave_out_waits(list(traces.values()))
+        for each in traces.values():
+            _leave_out_waits(each)
         return traces
 
     def leak(self, arm: Arm, steps: int, timed: Trace | None) -> Leak | None:
@@ -135,10 +135,9 @@ class Sustainer:
         return max(1, self._step_ns.get(arm.label) or seen["step_ns"] * seen["repeats"])
 
 
-def _leave_out_waits(traces: Sequence[Trace]) -> None:
-    """Waiting for a core is the machine's doing, unless an arm has other threads to wait for."""
-    if all(each.others_ns < _ALONE * sum(each.steps_ns) for each in traces):
-        for each in traces:
-            each.steps_ns = [
-                ns - wait for ns, wait in zip(each.steps_ns, each.waits_ns, strict=True)
-            ]
+def _leave_out_waits(trace: Trace) -> None:
+    """Waiting for a core is the machine's doing, but for as long as the arm's other threads ran."""
+    if waited := sum(trace.waits_ns):
+        share = max(0.0, 1 - trace.others_ns / waited)
+        steps = zip(trace.steps_ns, trace.waits_ns, strict=True)
+        trace.steps_ns = [ns - share * wait for ns, wait in steps]
