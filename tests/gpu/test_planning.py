@@ -64,6 +64,8 @@ def test_a_dry_run_counts_a_start_of_cuda_for_each_case_that_cant_share_one(here
         (CUDA_12_6, (12, 0), [(8, 0)], {}, None),
         (CUDA_12_6, (13, 0), [(12, 0)], {}, "-e cuda"),
         ("torch==2.9.1+cu130\n", (12, 8), [(8, 0)], {}, "-e 2.10.0,target=cuda"),
+        (CUDA_13, None, [None], {}, None),
+        (CUDA_13, (12, 4), [None], {}, "-e 2.10.0,target=cuda"),
         ("torch==2.9.1\n", (11, 0), [(3, 5)], {}, None),
     ],
     ids=lambda value: "lock" if isinstance(value, str) and "\n" in value else None,

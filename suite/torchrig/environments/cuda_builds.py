@@ -35,7 +35,7 @@ def why_unsuited(lock: str, options: Options, variables: Mapping[str, str]) -> s
     if len(named) != 1 or (driver := gpus.driver_here()) is None:
         return None
     major, minor = named.pop()
-    used = [gpu.capability for gpu in gpus.in_use(driver, options, variables)]
+    used = [gpu.capability for gpu in gpus.in_use(driver, options, variables) if gpu.capability]
     if (cause := _objection((int(major), int(minor)), driver, used)) is None:
         return None
     for build in _BUILDS:
@@ -50,7 +50,7 @@ def why_unsuited(lock: str, options: Options, variables: Mapping[str, str]) -> s
 
 def _objection(cuda: Version, driver: gpus.Driver, capabilities: Sequence[Version]) -> str | None:
     built = f"its torch is built for CUDA {_dotted(cuda)}"
-    if driver.cuda[0] < cuda[0]:
+    if driver.cuda and driver.cuda[0] < cuda[0]:
         needed = f"driver {_OLDEST_DRIVER[cuda[0]]} or later" if cuda[0] in _OLDEST_DRIVER else None
         return (
             f"{built}, which needs {needed or 'a newer driver'}, and this machine's is "

@@ -1,7 +1,7 @@
 """How an environment reaches NVIDIA GPUs."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ class Gpu(NamedTuple):
     """`slices` are the UUIDs of its MIG slices, or None where MIG is off."""
 
     uuid: str
-    capability: tuple[int, int]
+    capability: tuple[int, int] | None
     slices: list[str] | None
 
 
@@ -20,7 +20,7 @@ class Driver(NamedTuple):
     """`cuda` is the newest that it was made for, and `gpus` are by their index."""
 
     version: str
-    cuda: tuple[int, int]
+    cuda: tuple[int, int] | None
     gpus: dict[int, Gpu]
 
 
@@ -87,14 +87,14 @@ def in_use(driver: Driver, options: Options, variables: Mapping[str, str]) -> li
     if options["gpus"]:
         return found[: options["instances"]]
     # Otherwise CUDA may order and count them by their speed.
-    pool = found if all(not name.isdecimal() for name in names) else driver.gpus.values()
+    pool = driver.gpus.values() if any(map(str.isdecimal, names)) else found
     return found if len({gpu.capability for gpu in pool}) == 1 else []
 
 
 def _names(driver: Driver, options: Options, variables: Mapping[str, str]) -> list[str]:
     visible = {**os.environ, **variables}.get("CUDA_VISIBLE_DEVICES")
     given = None if visible is None else [name.strip() for name in visible.split(",")]
-    return options["gpus"] or given or [gpu.uuid for gpu in driver.gpus.values()]
+    return options["gpus"] or given or list(map(str, driver.gpus))
 
 
 def _find(driver: Driver, name: str) -> Gpu | None:
@@ -115,27 +115,38 @@ def driver_here() -> Driver | None:
 
 
 def _ask_driver() -> Driver:
+    """What the library can't say is left unknown, and is no reason to refuse a run."""
     import pynvml
 
     pynvml.nvmlInit()
     try:
-        cuda, gpus = pynvml.nvmlSystemGetCudaDriverVersion(), {}
-        for index in range(pynvml.nvmlDeviceGetCount()):
-            with suppress(pynvml.NVMLError):  # one that has failed, or that is another job's
-                gpus[index] = _ask_gpu(pynvml, pynvml.nvmlDeviceGetHandleByIndex(index))
-        return Driver(pynvml.nvmlSystemGetDriverVersion(), (cuda // 1000, cuda % 1000 // 10), gpus)
+        indices = range(pynvml.nvmlDeviceGetCount())
+        # One that has failed, or that is another job's, gives no handle.
+        handles = {index: _known(pynvml.nvmlDeviceGetHandleByIndex, index) for index in indices}
+        gpus = {index: _ask_gpu(handle) for index, handle in handles.items() if handle}
+        # The second version asks libcuda, which a package for forward compatibility may replace.
+        cuda = _known(pynvml.nvmlSystemGetCudaDriverVersion_v2)
+        version = _known(pynvml.nvmlSystemGetDriverVersion)
+        return Driver(version or "unknown", cuda and (cuda // 1000, cuda % 1000 // 10), gpus)
     finally:
         pynvml.nvmlShutdown()
 
 
-def _ask_gpu(nvml: Any, handle: object) -> Gpu:
+def _ask_gpu(handle: object) -> Gpu:
+    import pynvml
+
     slices: list[str] | None = None
-    with suppress(nvml.NVMLError):  # most GPUs have no MIG
-        if nvml.nvmlDeviceGetMigMode(handle)[0]:
-            slices = []
-            for place in range(nvml.nvmlDeviceGetMaxMigDeviceCount(handle)):
-                with suppress(nvml.NVMLError):  # a place may be empty
-                    part = nvml.nvmlDeviceGetMigDeviceHandleByIndex(handle, place)
-                    slices.append(nvml.nvmlDeviceGetUUID(part))
-    capability = nvml.nvmlDeviceGetCudaComputeCapability(handle)
-    return Gpu(nvml.nvmlDeviceGetUUID(handle), capability, slices)
+    if (modes := _known(pynvml.nvmlDeviceGetMigMode, handle)) and modes[0]:
+        places = range(_known(pynvml.nvmlDeviceGetMaxMigDeviceCount, handle) or 0)
+        parts = (_known(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, n) for n in places)
+        slices = [pynvml.nvmlDeviceGetUUID(part) for part in parts if part]
+    capability = _known(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
+    return Gpu(_known(pynvml.nvmlDeviceGetUUID, handle) or "", capability, slices)
+
+
+def _known(function: Callable[..., Any], *arguments: object) -> Any:
+    import pynvml
+
+    with suppress(pynvml.NVMLError):
+        return function(*arguments)
+    return None
