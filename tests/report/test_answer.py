@@ -274,6 +274,11 @@ def test_screens_that_saw_nothing_are_told_once_and_start_up_still_shows():
     assert "\n  = 3 same\n" in render(result, "terminal")
 
 
+def test_a_sustained_time_that_is_told_with_the_steady_one_was_seen_by_the_screen():
+    summary = render(costly(time=(1e6, 5e6), sustained_time=(1e6, 3e6)), "summary")
+    assert "saw nothing else," in " ".join(summary.split())
+
+
 def test_import_time_is_one_finding_unless_cases_differ():
     cases = {name: {} for name in "abc"}
     result = examples.with_costs(cases, imports=(1e9, 2e9))

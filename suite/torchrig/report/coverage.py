@@ -89,7 +89,9 @@ class Coverage:
         screened = screened & self._timed.keys()
         if screened:
             costs = {metric.name for metric in screened_metrics()}
-            seen = any(point.metric in costs for point in self._points)
+            seen = any(point.metric in costs for point in self._points) or any(
+                each.outcome in (*HARMS, *GAINS) for each in self._judged(*costs)
+            )
             yield (
                 f"The screens of {counted(len(screened), 'case')} for {_COSTS} saw nothing"
                 f"{' else' * seen}, which is no verdict."
