@@ -110,3 +110,19 @@ def test_imports_and_recompiling_are_counted_and_explained(cpu_python, tmp_path)
     assert figures(result, "late", "graphs") == [4]
     assert "2 more graphs" in said["late"]
     assert "more graph" not in said["steady"]
+
+
+def test_timing_imports_gives_the_compiler_nothing_more_to_trace(cpu_python, tmp_path):
+    setup = (
+        "x = torch.ones(2)\n"
+        "@torch.compiler.disable(recursive=False)\n"
+        "def left_alone():\n    {}\n"
+        "step = torch.compile(lambda x: (left_alone(), x + 1), backend='eager')"
+    )
+    bodies = {"imports": "import math", "twin": "pass"}
+    cases = ({"name": k, "setup": setup.format(v), "stmt": "step(x)"} for k, v in bodies.items())
+    flags = "--runtime", "venv", "--rounds", 1, "--out", tmp_path / "out"
+    torchrig("run", suite(tmp_path, *cases), *flags)
+    result = saved_result(tmp_path / "out")
+    for count in ("graphs", "graph_breaks"):
+        assert figures(result, "imports", count) == figures(result, "twin", count)

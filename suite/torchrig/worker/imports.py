@@ -95,3 +95,6 @@ class ImportTimer:
             return self._real(*arguments)
         with self._torchs() if is_torchs else self.own():
             return self._real(*arguments)
+
+    # Under importlib's file name, torch.compile leaves this frame alone and warnings look past it.
+    _import.__code__ = _import.__code__.replace(co_filename="<frozen importlib._bootstrap>")
