@@ -6,6 +6,7 @@ import itertools
 import os
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -98,6 +99,22 @@ def holds_memory_in_a_program():
 def starts_slowly():
     calls = itertools.count()
     return lambda: time.sleep(0.3 * NEW) if not next(calls) else busy(0.02) or None
+
+
+@case
+def is_slow_in_its_second_call():
+    calls = itertools.count()
+    return lambda: time.sleep(0.3 * NEW) if next(calls) == 1 else busy(0.02) or None
+
+
+@case
+def twin_polls_by_the_clock():
+    def poll():
+        while True:
+            time.sleep(0.008 + busy(2))
+
+    threading.Thread(target=poll, daemon=True).start()
+    return lambda: busy(0.1)
 
 
 @case

@@ -73,6 +73,17 @@ def test_a_slow_first_call_is_sampled_in_cold_processes(result):
     assert comparisons(result, "first_call")["starts_slowly"]["rounds"] == 2
 
 
+def test_slow_calls_after_the_first_count_as_compiling(result):
+    before, after = figures(result, "is_slow_in_its_second_call", "compile")
+    assert after - before > 2e8
+    assert comparisons(result, "compile")["is_slow_in_its_second_call"]["rounds"] == 2
+    assert "compile" not in by_id(result)["starts_slowly"]["measurements"][1]["metrics"]
+
+
+def test_a_thread_that_wakes_by_the_clock_does_not_end_the_sustained_run(result):
+    assert min(figures(result, "twin_polls_by_the_clock", "sustained_time")) > 1e5
+
+
 def test_background_work_that_never_ends_is_no_gain(cpu_python, tmp_path):
     setup = (
         "import os, threading\n"

@@ -75,6 +75,21 @@ def test_a_stall_that_is_longer_than_the_run_does_not_cut_it_short(tmp_path):
     assert costs(result_of(tmp_path, stalling(step_ns))) == {("x", "sustained_time"): "slower"}
 
 
+def test_a_noisy_first_round_does_not_explain_a_stall_away(tmp_path):
+    def first_round_is_slow(pool, worker, request):
+        is_due = isinstance(request, protocol.Block) and (worker.number, worker.label) == (1, "b")
+        if is_due and pool.resident[worker.label] == "x":
+            reply = {"status": "ok", "ns": int(3.5 * MS * request.calls), "page_faults": 0}
+            return reply | {"readings": [], "graphs": {"graphs": 0, "graph_breaks": 0}}
+        return None
+
+    def stalls(n):
+        return MS if n % 20 else 50 * MS
+
+    pool = pool_with("sustained", lambda n: MS, stalls, first_round_is_slow)
+    assert costs(result_of(tmp_path, pool)) == {("x", "sustained_time"): "slower"}
+
+
 def test_the_tail_and_the_course_of_a_run_are_stored(tmp_path):
     result = reported(result_of(tmp_path, stalling(lambda n: MS if n % 20 else 50 * MS)))
     candidate = by_id(result)["x"]["measurements"][1]
@@ -122,6 +137,21 @@ def test_a_leak_is_larger_and_has_its_rate(tmp_path, rate):
     assert costs(path) == {("x", "leak"): "larger"}
     assert by_id(reported(path))["x"]["measurements"][1]["metrics"]["leak"]["value"] == rate
     assert torchrig("report", path, "--fail-on", "memory").code == 1
+
+
+@pytest.mark.parametrize(
+    "held",
+    [lambda n: MB * ((n + 250) // 600), lambda n: 4 * KB * n + 8 * KB * (n % 200)],
+    ids=["in bursts", "under a buffer that is emptied"],
+)
+def test_a_leak_that_a_short_run_hides(tmp_path, held):
+    assert costs(result_of(tmp_path, holding(held))) == {("x", "leak"): "larger"}
+
+
+def test_a_large_cache_that_fills_late_gets_a_warning(tmp_path):
+    result = reported(result_of(tmp_path, holding(lambda n: 200 * MB * (n > 800))))
+    assert "In b it took 200 MiB more" in " ".join(by_id(result)["x"]["warnings"])
+    assert "MiB more" not in " ".join(by_id(result)["y"]["warnings"])
 
 
 @pytest.mark.parametrize(

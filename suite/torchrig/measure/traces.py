@@ -8,13 +8,14 @@ from statistics import fmean
 from torchrig.protocol import Held
 from torchrig.results.document import SustainedPlot
 
+P50 = "sustained_p50"
 _POINTS = 50
 
 
 def step_figures(steps_ns: Sequence[float]) -> dict[str, float]:
     """Each is the time of a step that was made."""
     ordered = sorted(steps_ns)
-    ranks = {"sustained_p50": 0.5, "sustained_p99": 0.99, "sustained_worst": 1}
+    ranks = {P50: 0.5, "sustained_p99": 0.99, "sustained_worst": 1}
     return {name: round(ordered[math.ceil(at * len(ordered)) - 1]) for name, at in ranks.items()}
 
 

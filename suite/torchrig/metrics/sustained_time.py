@@ -1,5 +1,8 @@
 """The mean time of a step over one long run, with all that the median of blocks leaves out."""
 
+import math
+from collections.abc import Sequence
+
 from torchrig.metrics.kinds import Evidence
 from torchrig.metrics.screened import ScreenedMetric
 from torchrig.metrics.step_time import STEP_TIME
@@ -17,7 +20,20 @@ class _SustainedTime(ScreenedMetric):
         steady, threshold = STEP_TIME.observations(baseline, candidate)[0], self._threshold(rule)
         if abs(change - steady) > _CLEAR_CHANGE * threshold:
             return True
-        return not min(0, steady) - threshold <= change <= max(0, steady) + threshold
+        return not _explains(steady, change, threshold)
+
+    def differs_in_the_tail(
+        self, baseline: Evidence, candidate: Evidence, medians: Sequence[float | None], rule: Rule
+    ) -> bool:
+        """By what the runs' own medians don't explain. One round's steady time can be far off."""
+        change, (before, after) = self._screened_change(baseline, candidate), medians
+        if change is None or not before or not after:
+            return False
+        return not _explains(math.log(after / before), change, self._threshold(rule))
+
+
+def _explains(typical: float, change: float, threshold: float) -> bool:
+    return min(0, typical) - threshold <= change <= max(0, typical) + threshold
 
 
 SUSTAINED_TIME = _SustainedTime(

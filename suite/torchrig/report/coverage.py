@@ -90,7 +90,7 @@ class Coverage:
         if screened:
             costs = {metric.name for metric in screened_metrics()}
             seen = any(point.metric in costs for point in self._points) or any(
-                each.outcome in (*HARMS, *GAINS) for each in self._judged(*costs)
+                each.outcome != "same" for each in self._judged(*costs)
             )
             yield (
                 f"The screens of {counted(len(screened), 'case')} for {_COSTS} saw nothing"

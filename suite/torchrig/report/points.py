@@ -64,8 +64,10 @@ class Point:
 def points_of(rows: Sequence[Finding], timed: bool) -> list[Point]:
     """From all the findings of one case in one pair of arms."""
     found = [point for each in rows for point in (*_checked(each), *_row(each))]
-    if any(_is_early(each) for each in rows):  # then nothing is decided, and time stands for all
-        found = [each for each in found if each.outcome != "undecided" or each.metric == TIME]
+    if any(_is_early(each) for each in rows):
+        # Then nothing is decided, and time stands for all but what a screen has seen.
+        told = {TIME, *(each.metric for each in rows if each.screened)} - {IMPORT_TIME.name}
+        found = [each for each in found if each.outcome != "undecided" or each.metric in told]
     if all(each.paired and each.status == "ok" for each in rows):
         case, metrics = rows[0].case, {each.metric for each in rows}
         for metric in sorted({OUTPUTS.name, *[TIME] * timed} - metrics):
@@ -179,6 +181,7 @@ def _undecided(finding: Finding, row: Comparison) -> Point:
         remedy = _REPAIR if finding.screened else "run it again with enough rounds"
         return Point("undecided", cases, finding.metric, clause, detail, remedy=remedy)
     clause = f"{_subject(finding)} {finding.worst_case}{_where(finding)}"
+    needed = needed or max(0, FIRST_LOOK - row["rounds"])  # so few say little of the estimate
     return Point(
         *("undecided", cases, finding.metric, clause),
         detail=f"undecided after {counted(row['rounds'], 'round')}",

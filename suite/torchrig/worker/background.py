@@ -74,7 +74,8 @@ class Background:
             native = [_state(task) for task in self._native]
             # Work passes from task to task, so one look that finds none running is not enough.
             previous, states = states, self._states()
-            if states != previous or any(each.busy for each in states.values()):
+            busy = any(each.busy for each in states.values())
+            if busy or states != previous:
                 native_since = _used_ns(native)
             elif not self._may_wait_for(native, native_since, states.values()):
                 break
@@ -82,7 +83,8 @@ class Background:
             if active - started - delayed > _ENDLESS_NS:
                 self.endless = True
                 break
-            time.sleep(max(_POLL_SECONDS, (active - started) / 16e9))
+            # A thread that wakes by the clock is seen at rest only by two looks close together.
+            time.sleep(max(_POLL_SECONDS, busy * (active - started) / 16e9))
             active = perf_counter_ns()
         polling_ns, self._rested_ns = time.thread_time_ns() - own_ns, _used_ns(states.values())
         used = [max(0, states[task].cpu_ns - first[task].cpu_ns) for task in states]

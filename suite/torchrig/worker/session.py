@@ -44,10 +44,7 @@ class Session:
         self._device_peaks = device.peaks(step)
         if first:
             first["drifts"] = fingerprints.input_hash(step.inputs) != first["input_hash"]
-            first["costs"] = device.costs(step, wall_ns)
-            if starter.compiling_ns is not None:
-                work_ns = (1 + COMPILED_WARM_STEPS) * wall_ns
-                first["costs"]["compile"] = max(0, round(starter.compiling_ns - work_ns))
+            first["costs"] = {**device.costs(step, wall_ns), **starter.compile_cost(wall_ns)}
         call_ns, block_ns = device.block_size(step, wall_ns)
         seen: protocol.Conditions = {
             "step_ns": call_ns / step.repeats,

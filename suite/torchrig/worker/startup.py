@@ -12,14 +12,15 @@ from torchrig.worker.memory import PeakMemory
 from torchrig.worker.timing import COMPILED_WARM_STEPS, time_block
 from torchrig.workloads import modes
 
+_NOTICED_NS = 50e6
+
 
 class Starter:
-    """Creating one builds the step. `compiling_ns` covers its first calls too, if it compiles."""
+    """Creating one builds the step."""
 
     def __init__(self, builder: Builder, memory: PeakMemory, converted: bool) -> None:
         self._device, self._memory, self._converted = builder.device, memory, converted
         self._imports = imports.ImportTimer(memory.left_out)
-        self.compiling_ns: int | None = None
         started = perf_counter_ns()
         with self._imports.watching():
             self.step = builder.step(self._imports.own)
@@ -47,9 +48,9 @@ class Starter:
         if step.traffic:
             work["bytes"] = step.traffic(outputs[0])
         finite = fingerprints.is_finite(outputs.pop())
-        if self._converted or graphs.counted() != before:
-            early_ns = time_block(step.call, COMPILED_WARM_STEPS, synchronize)
-            self.compiling_ns = self._converting_ns + first_call_ns + early_ns
+        self._compiles = self._converted or graphs.counted() != before
+        self._first_ns = first_call_ns
+        self._early_ns = time_block(step.call, COMPILED_WARM_STEPS, synchronize)
         return {
             "input_hash": input_hash,
             "first_call_ns": first_call_ns,
@@ -59,3 +60,16 @@ class Starter:
             "finite": finite,
             "graphs": graphs.counted(),
         }
+
+    def compile_cost(self, step_ns: float) -> dict[str, float]:
+        """What its first calls took beyond steady ones; nothing if it shows no sign of compiling.
+
+        TorchScript, for one, compiles in the second and third call. The figure is `seen` in any
+        case, since another arm may compile.
+        """
+        steady_ns = COMPILED_WARM_STEPS * step_ns
+        late_ns = self._early_ns - steady_ns
+        beyond_ns = self._converting_ns + self._first_ns - step_ns + late_ns
+        cost: dict[str, float] = {"compile": max(0, round(beyond_ns))}
+        self.seen["values"].update(cost)
+        return cost if self._compiles or late_ns > max(_NOTICED_NS, steady_ns) else {}

@@ -10,7 +10,7 @@ from statistics import fmean
 from torchrig.measure.drivers.sustained import Sustainer, Trace
 from torchrig.measure.drivers.visit import Visit
 from torchrig.measure.run_state import ArmRecord
-from torchrig.measure.traces import plot_of, step_figures
+from torchrig.measure.traces import P50, plot_of, step_figures
 from torchrig.metrics.leak import LEAK, Leak
 from torchrig.metrics.screened import ScreenedMetric
 from torchrig.metrics.startup import (
@@ -52,6 +52,8 @@ class CostTaker:
         """With every arm closed. In round 1, the first samples need children of their own."""
         if not self._active:
             return
+        if self._screening:
+            self._drop_compile_time_if_none_compiles()
         wanted = self._suspects() if self._screening else self._record.confirming
         if self._screening:
             again = Visit(self._visit.context, self._record, self._visit.arms, self._visit.turns)
@@ -73,6 +75,14 @@ class CostTaker:
             outcome["screens"] = {m.name: values[m.name] for m in judged if m.name in values}
         if IMPORT_TIME.name in values:
             self._keep(arm, IMPORT_TIME, values[IMPORT_TIME.name])
+
+    def _drop_compile_time_if_none_compiles(self) -> None:
+        outcomes = self._visit.outcomes.values()
+        if not any(
+            COMPILE in each["inspection"]["costs"] for each in outcomes if "inspection" in each
+        ):
+            for each in outcomes:
+                each.get("screens", {}).pop(COMPILE, None)
 
     def _start_values(self, opened: Opened) -> dict[str, float]:
         values = dict(opened["start"]["values"])
@@ -122,6 +132,10 @@ class CostTaker:
             hidden += [SETUP_TIME, FIRST_CALL_TIME]
         # The wait for other threads is an estimate in a short block, and a fact in a long run.
         if any(each["conditions"]["waits"] for each in opened):
+            hidden.append(SUSTAINED_TIME)
+        if SUSTAINED_TIME.differs_in_the_tail(
+            baseline, candidate, [o.get("costs", {}).get(P50) for o in outcomes], self._plan.rule
+        ):
             hidden.append(SUSTAINED_TIME)
         for metric in (SUSTAINED_TIME, LEAK, *COLD_START):
             screened = metric.name in baseline.screens and metric.name in candidate.screens

@@ -78,7 +78,9 @@ class Sustainer:
             leak, done, spent = leak_of(trace.readings), len(trace.steps_ns), sum(trace.steps_ns)
             left_ns, grown, passes = left_ns - spent, grown + trace.growth, passes + 1
             is_last = grown > self._most_growth or (passes > 1 and left_ns < spent / 2)
-            if leak.total < LEAK.floor or is_last or steps >= _MOST_STEPS:
+            # Rare large allocations, or a buffer that swings, can hide a leak from a short run.
+            is_flat = leak.total < LEAK.floor and not may_leak(trace.readings)
+            if is_flat or is_last or steps >= _MOST_STEPS:
                 return leak
             steps = max(done, min(4 * done, _MOST_STEPS, int(left_ns / spent * done)))
         return None
