@@ -89,6 +89,23 @@ def test_an_nvml_library_that_is_too_old_costs_one_reading_and_names_the_remedy(
     assert "install an older nvidia-ml-py" in str(result["runs"][0]["warnings"])
 
 
+def test_work_on_a_further_gpu_is_waited_for_or_refused(cuda, machine, here):
+    machine.has(gpus=2)
+    path = suite(
+        here,
+        *(
+            {"name": name, "setup": f"x = torch.ones(64, 64, device='{name}')", "stmt": "x @ x"}
+            for name in ("cuda:0", "cuda:1", "cpu")
+        ),
+    )
+    result = torchrig("run", path, "-e", cuda, *ONCE).json
+    assert figures(measured(result)["cuda:1"])["time"] >= 200_000, "the stand-in's for a product"
+    assert warned(result, "further GPU") == {"cuda:1"}
+    assert warned(result, "no tensor on the GPU") == {"cpu"}
+    result = torchrig("run", path, "-e", f"{cuda},timing=event", *ONCE).json
+    assert [each["status"] for each in measured(result).values()] == ["ok", "unsupported", "ok"]
+
+
 def test_instances_run_on_the_gpus_that_were_named(cuda, machine):
     machine.has(gpus=3)
     flags = ("--model", "squeezenet1_1", "--random-weights", "--eight-bit-io", "--data", "real")

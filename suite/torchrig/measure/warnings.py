@@ -6,6 +6,7 @@ from statistics import fmean, median
 
 from torchrig.measure.run_state import ArmRecord
 from torchrig.metrics.leak import LEAK
+from torchrig.metrics.peak_memory import PEAK_DEVICE_MEMORY
 from torchrig.metrics.registry import screened_metrics
 from torchrig.plan.cases import Case
 from torchrig.protocol import Description
@@ -78,7 +79,17 @@ def arm_warnings(label: str, arm: ArmRecord) -> Iterator[str]:
             f"The GPU was throttled by {' and '.join(reasons)}. "
             "Lock its clocks lower (nvidia-smi -lgc), or cool it."
         )
-    if arm.inspection.get("costs", {}).get("gpu_busy", 100) < _LAUNCH_BOUND_PERCENT:
+    if any("other_gpus" in each for each in readings):
+        yield (
+            f"It uses a further GPU in {label}. Its time includes the wait for that one, but its "
+            "device memory, energy and clocks are those of its own GPU alone."
+        )
+    elif not any(arm.samples.get(PEAK_DEVICE_MEMORY.name, [1])):
+        yield (
+            f"It has no tensor on the GPU in {label}, so this may be a time of the CPU. "
+            "Make its tensors with device=device."
+        )
+    elif arm.inspection.get("costs", {}).get("gpu_busy", 100) < _LAUNCH_BOUND_PERCENT:
         yield (
             "The step is bound by launches: the GPU mostly waits for the host, so the time says "
             "little about its kernels. Use larger sizes, or timing=graph."

@@ -21,7 +21,7 @@ struct CUgraph_st {
 static __thread int current;
 static __thread cudaError_t last_error;
 static cudaError_t sticky_error; // every later call of this process gets it
-static int64_t busy_until_ns;
+static int64_t busy_until_ns[MOST_DEVICES];
 static enum cudaStreamCaptureStatus capture;
 static struct CUgraph_st captured;
 static const void *sleep_kernel, *assert_kernel;
@@ -170,7 +170,7 @@ cudaError_t cudaMemsetAsync(void *address, int byte, size_t bytes, cudaStream_t 
 
 int64_t queue_end_ns(void) {
     int64_t now = now_ns();
-    return busy_until_ns > now ? busy_until_ns : now;
+    return busy_until_ns[current] > now ? busy_until_ns[current] : now;
 }
 
 cudaError_t launch(int64_t ns) {
@@ -181,7 +181,7 @@ cudaError_t launch(int64_t ns) {
         captured.nodes++;
         captured.ns += ns;
     } else {
-        busy_until_ns = queue_end_ns() + ns;
+        busy_until_ns[current] = queue_end_ns() + ns;
     }
     return cudaSuccess;
 }
@@ -236,15 +236,15 @@ static cudaError_t wait_until(int64_t ns) {
     return usable();
 }
 
-cudaError_t cudaDeviceSynchronize(void) { return wait_until(busy_until_ns); }
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return wait_until(busy_until_ns); }
+cudaError_t cudaDeviceSynchronize(void) { return wait_until(busy_until_ns[current]); }
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return cudaDeviceSynchronize(); }
 
 cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind) {
     memmove(to, from, bytes);
-    return wait_until(busy_until_ns);
+    return wait_until(busy_until_ns[current]);
 }
 
-// Streams all share the one queue.
+// A GPU's streams all share its one queue.
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int *least, int *greatest) {
     *least = 0;

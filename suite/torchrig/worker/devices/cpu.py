@@ -65,8 +65,7 @@ class Cpu:
     def synchronize(self) -> None:
         """A case may use a GPU under any target, and its work there is part of its time."""
         if _cuda_has_started():
-            for index in _gpus_in_use():
-                torch.cuda.synchronize(index)
+            synchronize_gpus()
 
     def block_size(self, step: Step, call_ns: float) -> tuple[float, float]:
         """From a call's wall time: its time by this device's clock, and a block's length."""
@@ -82,7 +81,7 @@ class Cpu:
     def readings(self) -> dict[str, Any]:
         """The device's state, right after a block."""
         # Libraries start CUDA for a look at it, so only tensors there count.
-        return {"uses_gpu": True} if any(map(torch.cuda.memory_allocated, _gpus_in_use())) else {}
+        return {"uses_gpu": True} if any(map(torch.cuda.memory_allocated, gpus_in_use())) else {}
 
     def costs(self, step: Step, call_ns: float) -> dict[str, float]:
         """Figures that are taken once for a case, while no other arm computes."""
@@ -126,7 +125,12 @@ class Cpu:
         return []
 
 
-def _gpus_in_use() -> list[int]:
+def synchronize_gpus() -> None:
+    for index in gpus_in_use():
+        torch.cuda.synchronize(index)
+
+
+def gpus_in_use() -> list[int]:
     if not _cuda_has_started():
         return []
     return list(filter(torch._C._cuda_hasPrimaryContext, range(torch._C._cuda_getDeviceCount())))

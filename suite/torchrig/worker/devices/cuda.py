@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 
-from torchrig.worker.devices.cpu import Cpu
+from torchrig.worker.devices.cpu import Cpu, gpus_in_use
 from torchrig.worker.devices.cuda_clocks import CLOCKS, busy_share
 from torchrig.worker.devices.cuda_memory import DeviceMemory
 from torchrig.worker.devices.cuda_start import start_cuda
 from torchrig.worker.devices.nvml import Monitor, energy_of
 from torchrig.worker.timing import time_block
-from torchrig.workloads.interface import Step
+from torchrig.workloads.interface import Step, Unsupported
 
 _TF32_OVERRIDES = ("NVIDIA_TF32_OVERRIDE", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE")
 _TRIAL_CALLS = 8
@@ -32,11 +32,10 @@ class Cuda(Cpu):
         self._monitor = Monitor(self.handle.index)
         self._memory = DeviceMemory(self.handle)  # last, to leave out what the clock holds
 
-    def synchronize(self) -> None:
-        torch.cuda.synchronize(self.handle)
-
     def block_size(self, step: Step, call_ns: float) -> tuple[float, float]:
         if self.options["timing"] != "wall":
+            if self._uses_other_gpus():
+                raise Unsupported("it uses a further GPU, whose work only timing=wall can see")
             calls = max(1, min(_TRIAL_CALLS, int(self.block_ns / call_ns)))
             call_ns = self.time(step, calls) / calls
         return call_ns, min(self.block_ns, call_ns * self._clock.most_calls)
@@ -45,7 +44,12 @@ class Cuda(Cpu):
         return self._clock.time(step.call, calls)
 
     def readings(self) -> dict[str, Any]:
-        return self._monitor.state()
+        others = {"other_gpus": True} if self._uses_other_gpus() else {}
+        return {**self._monitor.state(), **others}
+
+    def _uses_other_gpus(self) -> bool:
+        others = (index for index in gpus_in_use() if index != self.handle.index)
+        return any(map(torch.cuda.max_memory_allocated, others))
 
     def peaks(self, step: Step) -> dict[str, int]:
         peak = self._memory.peak_during(lambda: time_block(step.call, 1, self.synchronize))

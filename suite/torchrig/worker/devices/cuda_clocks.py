@@ -9,6 +9,7 @@ from typing import Any, Callable
 
 import torch
 
+from torchrig.worker.devices.cpu import synchronize_gpus
 from torchrig.worker.timing import time_block
 from torchrig.workloads.interface import Unsupported
 
@@ -28,7 +29,7 @@ class Wall:
     times_launches = True
 
     def __init__(self, device: Any) -> None:
-        self._synchronize = partial(torch.cuda.synchronize, device)
+        self._synchronize = synchronize_gpus
 
     def time(self, call: Call, calls: int) -> int:
         return time_block(call, calls, self._synchronize)

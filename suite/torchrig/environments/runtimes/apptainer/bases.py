@@ -24,6 +24,8 @@ from torchrig.hashing import fingerprint
 
 BASES = "apptainer/bases"
 _ARCHIVE = re.compile(r"((?:docker|oci)-archive:)(.+)")
+# Its magic number, a known compression at byte 20, and version 4.0 at byte 28.
+_SQUASHFS = re.compile(rb"hsqs.{16}[\x01-\x06]\0.{6}\x04\0\0\0", re.DOTALL)
 _TRANSPORT = re.compile(r"\w+://|docker-daemon:")
 # What a container doesn't see of its base, and where Apptainer writes the date of unpacking.
 _NOT_HASHED = {"dev", "proc", "sys", "tmp", ".singularity.d/labels.json"}
@@ -83,7 +85,7 @@ def _from_file(transport: str, path: Path, context: BuildContext) -> Base:
 def _is_image(path: Path) -> bool:
     with path.open("rb") as file:
         head = file.read(41)
-    return head.startswith(b"hsqs") or head[32:] == b"SIF_MAGIC"
+    return bool(_SQUASHFS.match(head)) or head[32:] == b"SIF_MAGIC"
 
 
 def _unpacked(source: str, key: str, context: BuildContext, pulls: bool) -> Path:
