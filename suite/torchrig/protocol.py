@@ -95,6 +95,9 @@ class Build(TypedDict):
     imports: list[str]
 
 
+Waits = Literal["", "computing", "blocked"]  # the state of threads that a step leaves work to
+
+
 class Conditions(TypedDict):
     """How a case runs. One call makes `repeats` steps, and a block should last `block_ns`.
 
@@ -115,7 +118,7 @@ class Conditions(TypedDict):
     threads: int
     threads_asked: int
     loaded: list[str]
-    waits: bool
+    waits: Waits
 
 
 class Graphs(TypedDict):
@@ -392,7 +395,7 @@ class Open(ToChild[Opened]):
     warm_calls: int
     lane: int
     padding: int
-    waits: bool = False
+    waits: Waits = ""
     new_interpreter: bool = False
     shared: bool = False
     counted_warm: bool = False

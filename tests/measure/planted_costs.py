@@ -62,6 +62,18 @@ def moves_operators_to_a_thread():
 
 
 @case
+def piles_up_blocking_work():
+    pool = ThreadPoolExecutor(1)
+    return lambda: (pool.submit(time.sleep, 0.003) if NEW else time.sleep(0.001), 0)[1]
+
+
+@case
+def twin_overlaps_blocking_work():
+    pool = ThreadPoolExecutor(1)
+    return lambda: (pool.submit(time.sleep, 0.001) if NEW else time.sleep(0.001), busy(2))[1]
+
+
+@case
 def leaks_tensors():
     return lambda: KEPT.append(torch.ones(300)) if NEW else torch.ones(300).tolist().clear()
 

@@ -110,7 +110,7 @@ class ScriptedPool:
             case protocol.Open():
                 conditions = {"step_ns": step, "repeats": repeats, "block_ns": 1e6, "rank": 0}
                 conditions |= {"timing": "wall", "instances": 1, "devices": 1, "rebuilds": True}
-                conditions |= {"threads": 1, "threads_asked": 1, "loaded": [], "waits": False}
+                conditions |= {"threads": 1, "threads_asked": 1, "loaded": [], "waits": ""}
                 conditions |= {"allocator": request.allocator, **self.conditions}
                 first = {"input_hash": "", "first_call_ns": step, "drifts": False}
                 first |= {"work": {}, "costs": {}, "finite": True, "graphs": NO_GRAPHS}

@@ -29,10 +29,17 @@ def test_the_sustained_run_holds_what_the_step_really_costs(result, case):
     assert comparisons(result, "sustained_time")[case]["ratio"] > 1.5
 
 
-@pytest.mark.parametrize("case", ["moves_work_to_a_thread", "moves_operators_to_a_thread"])
+@pytest.mark.parametrize(
+    "case", ["moves_work_to_a_thread", "moves_operators_to_a_thread", "piles_up_blocking_work"]
+)
 def test_work_in_the_background_counts_in_the_steady_time_too(result, case):
     assert comparisons(result)[case]["ratio"] > 1
     assert "other threads" in " ".join(by_id(result)[case]["warnings"])
+
+
+def test_blocking_work_that_keeps_up_with_the_steps_is_not_waited_for(result):
+    warnings = by_id(result)["twin_overlaps_blocking_work"]["warnings"]
+    assert "other threads" not in " ".join(warnings)
 
 
 @pytest.mark.parametrize("case", ["leaks_tensors", "leaks_small_objects"])

@@ -148,17 +148,23 @@ def test_a_leak_that_a_short_run_hides(tmp_path, held):
     assert costs(result_of(tmp_path, holding(held))) == {("x", "leak"): "larger"}
 
 
-def test_a_large_cache_that_fills_late_gets_a_warning(tmp_path):
-    result = reported(result_of(tmp_path, holding(lambda n: 200 * MB * (n > 800))))
-    assert "In b it took 200 MiB more" in " ".join(by_id(result)["x"]["warnings"])
-    assert "MiB more" not in " ".join(by_id(result)["y"]["warnings"])
+def test_a_large_cache_that_fills_late_is_larger_and_is_no_leak(tmp_path):
+    def held(n):
+        return 200 * MB * (n > 800)
+
+    path = result_of(tmp_path / "new", holding(held))
+    assert costs(path) == {("x", "sustained_memory"): "larger"}
+    done = torchrig("report", path, "--fail-on", "memory", "--format", "summary")
+    assert done.code == 1
+    assert "x needs 200 MiB of further memory over a long run" in " ".join(done.out.split())
+    assert costs(result_of(tmp_path / "both", holding(held, held))) == {}
 
 
 @pytest.mark.parametrize(
     "held",
     [
         lambda n: 100 * KB * min(n, 200),
-        lambda n: 100 * KB * min(n, 1500),
+        lambda n: 40 * KB * min(n, 1500),
         lambda n: 50 * MB * (n > 800),
         lambda n: 100 * KB * (n % 300),
         lambda n: 100 * n,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import fmean
 
+from torchrig.metrics.leak import host_growth
 from torchrig.protocol import Held
 from torchrig.results.document import SustainedPlot
 
@@ -22,7 +23,7 @@ def step_figures(steps_ns: Sequence[float]) -> dict[str, float]:
 def plot_of(
     steps_ns: Sequence[float], readings: Sequence[tuple[int, Held]], repeats: int
 ) -> SustainedPlot:
-    """One call makes `repeats` steps. The host's growth is the heap's or the pages', if greater."""
+    """One call makes `repeats` steps."""
     edges = _spread(len(steps_ns))
     bins = [steps_ns[begin:end] for begin, end in pairwise(edges)]
     kept, first = [readings[at] for at in _spread(len(readings) - 1)], readings[0][1]
@@ -31,10 +32,7 @@ def plot_of(
         "mean_ns": [round(fmean(each)) for each in bins],
         "worst_ns": [round(max(each)) for each in bins],
         "memory_steps": [repeats * step for step, _ in kept],
-        "host_bytes": [
-            max(held["allocated"] - first["allocated"], held["resident"] - first["resident"])
-            for _, held in kept
-        ],
+        "host_bytes": [host_growth(first, held) for _, held in kept],
     }
     if first["device"] is not None:
         plot["device_bytes"] = [(held["device"] or 0) - first["device"] for _, held in kept]

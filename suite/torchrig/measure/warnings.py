@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, median
 
 from torchrig.measure.run_state import ArmRecord
-from torchrig.metrics.leak import LEAK
 from torchrig.metrics.peak_memory import PEAK_DEVICE_MEMORY
 from torchrig.metrics.registry import screened_metrics
 from torchrig.plan.cases import Case
@@ -15,7 +14,6 @@ from torchrig.results.document import RunRound, step_times
 _SKEW = 1.25  # mean over median
 _FAULT_NS = 500  # roughly what one page fault costs
 _FAULT_SHARE = 0.02  # of a step's time; less can't move a verdict
-_LATE_BYTES = 64 << 20
 _BUSY_SHARE = 0.25  # of the cores
 _LAUNCH_BOUND_PERCENT = 50  # of a step's time in kernels; with less, the gaps are most of it
 
@@ -50,13 +48,6 @@ def arm_warnings(label: str, arm: ArmRecord) -> Iterator[str]:
         )
     if arm.screens and arm.inspection["instances"] > 1:
         yield "Several instances make no sustained run, so stalls and leaks were not looked for."
-    if arm.plot and arm.screens.get(LEAK.name, 0) < LEAK.floor:
-        kept = arm.plot["host_bytes"][-1] + arm.plot.get("device_bytes", [0])[-1]
-        if kept > _LATE_BYTES:
-            yield (
-                f"In {label} it took {kept >> 20:,} MiB more in its sustained run, as a cache "
-                "would. That is no leak, and is not in its peak, which is read earlier."
-            )
     if arm.graphs and (late := arm.graphs["graphs"] - arm.inspection["graphs"]["graphs"]):
         yield (
             f"It compiled {late} more graph{'s' * (late > 1)} in {label} after its first steps. "

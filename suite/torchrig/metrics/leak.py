@@ -26,6 +26,11 @@ class Leak(NamedTuple):
         return self.host + (self.device or 0)
 
 
+def host_growth(first: Held, last: Held) -> int:
+    """The heap's or the pages', whichever is greater."""
+    return max(last["allocated"] - first["allocated"], last["resident"] - first["resident"])
+
+
 def leak_of(readings: Readings) -> Leak:
     allocated, resident, device = _series(readings)
     in_heap, in_pages = _rate(allocated, _LEAST_ALLOCATED), _rate(resident, _LEAST_RESIDENT)

@@ -6,7 +6,10 @@ from torchrig.metrics.peak_memory import PEAK_DEVICE_MEMORY, PEAK_HOST_MEMORY
 from torchrig.metrics.screened import ScreenedMetric
 from torchrig.metrics.startup import COLD_START, IMPORT_TIME
 from torchrig.metrics.step_time import STEP_TIME
+from torchrig.metrics.sustained_memory import SUSTAINED_MEMORY
 from torchrig.metrics.sustained_time import SUSTAINED_TIME
+
+SUSTAINED = SUSTAINED_TIME, LEAK, SUSTAINED_MEMORY  # a sample of these needs a sustained run
 
 # Where several share a column of a report, the last one that a case has is shown.
 METRICS: dict[str, RatioMetric] = {
@@ -15,8 +18,7 @@ METRICS: dict[str, RatioMetric] = {
         STEP_TIME,
         PEAK_HOST_MEMORY,
         PEAK_DEVICE_MEMORY,
-        SUSTAINED_TIME,
-        LEAK,
+        *SUSTAINED,
         IMPORT_TIME,
         *COLD_START,
     )

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from torchrig.metrics.leak import LEAK
-from torchrig.metrics.sustained_time import SUSTAINED_TIME
+from torchrig.metrics.registry import METRICS, SUSTAINED
 from torchrig.report import charts, notes
 from torchrig.report.checks import difference_cells, statements
 from torchrig.report.commands import Commands
@@ -139,7 +138,7 @@ def _figure(name: str, metric: Metric | None) -> tuple[float, str] | None:
 def _is_sustained(finding: Finding) -> bool:
     """Whether the plots of the sustained run show it."""
     rows = filter(None, (finding, finding.related))
-    return any(each.screened and each.metric in (SUSTAINED_TIME.name, LEAK.name) for each in rows)
+    return any(each.screened and METRICS[each.metric] in SUSTAINED for each in rows)
 
 
 def _case(case: Case, commands: Commands) -> dict[str, Any]:

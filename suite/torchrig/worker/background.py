@@ -8,7 +8,9 @@ import time
 from time import perf_counter_ns
 from typing import Callable, Iterable, NamedTuple
 
+from torchrig.protocol import Waits
 from torchrig.worker import machine, process_tree
+from torchrig.worker.idle_threads import IdleThreads
 from torchrig.worker.timing import time_block
 
 # The threads of torch.jit.fork. OpenMP's are left alone: they spin when they have no work.
@@ -37,7 +39,8 @@ class Background:
         self.pool = [f"/proc/{os.getpid()}/task/{thread}" for thread in pool]
         self._tasks: list[str] = []
         self._native: list[str] = []
-        self._rested_ns = 0
+        self._rested_ns = self._blocked_ns = 0
+        self._threads: IdleThreads | None = None
         self.endless = False
 
     def look(self) -> bool:
@@ -56,6 +59,10 @@ class Background:
             self._tasks += process_tree.tasks(descendant)
         return bool(self._tasks) and not self.endless
 
+    def count_blocked_threads(self) -> None:
+        """From now on, a Python thread that is blocked in its work is waited for too."""
+        self._threads = IdleThreads()
+
     def cpu_ns(self) -> int:
         return _used_ns(self._states().values())
 
@@ -64,6 +71,7 @@ class Background:
 
         That is as if no other program had wanted their cores, if `undisturbed`.
         """
+        self._blocked_ns = 0
         if self.endless or not self._tasks:
             return 0
         started = active = perf_counter_ns()
@@ -75,7 +83,8 @@ class Background:
             # Work passes from task to task, so one look that finds none running is not enough.
             previous, states = states, self._states()
             busy = any(each.busy for each in states.values())
-            if busy or states != previous:
+            blocked = bool(not busy and self._threads and not self._threads.are_all_idle())
+            if busy or blocked or states != previous:
                 native_since = _used_ns(native)
             elif not self._may_wait_for(native, native_since, states.values()):
                 break
@@ -85,23 +94,26 @@ class Background:
                 break
             # A thread that wakes by the clock is seen at rest only by two looks close together.
             time.sleep(max(_POLL_SECONDS, busy * (active - started) / 16e9))
-            active = perf_counter_ns()
+            before, active = active, perf_counter_ns()
+            self._blocked_ns += blocked * (active - before)
         polling_ns, self._rested_ns = time.thread_time_ns() - own_ns, _used_ns(states.values())
         used = [max(0, states[task].cpu_ns - first[task].cpu_ns) for task in states]
         kept = [
             max(0, states[task].waited_ns - first[task].waited_ns - polling_ns) for task in states
         ]
         longest = max(used if undisturbed else map(sum, zip(used, kept)))
-        return min(active - started, max(longest, sum(used) // _cores()))
+        return min(active - started, max(longest, sum(used) // _cores()) + self._blocked_ns)
 
-    def outlasts(self, step: Callable[[], object], synchronize: Callable[[], object]) -> bool:
-        """Whether a block's time must include the wait.
+    def outlasts(self, step: Callable[[], object], synchronize: Callable[[], object]) -> Waits:
+        """The threads that a block's time must wait for, if any.
 
-        On one core it must, if there is any such work. With more, a queue of fixed length, such
-        as a DataLoader's, overlaps with the next steps for good, and only a backlog counts.
+        On one core it must, if any are computing. With more, or if they are blocked, a queue of
+        fixed length, such as a DataLoader's, overlaps with the next steps for good, and only a
+        backlog counts.
         """
         if not self.look():
-            return False
+            return ""
+        self.count_blocked_threads()
         self.wait()
         used, steps, spent, waits = self.cpu_ns(), 1, 0, [0]
         while steps <= 2 or (steps <= _TRIAL_STEPS and spent < _TRIAL_NS):
@@ -109,10 +121,14 @@ class Background:
             self.look()
             waits.append(self.wait())
             steps, spent = 2 * steps, spent + elapsed + waits[-1]
-        if self.endless or self.cpu_ns() - used < _LEAST_SHARE * spent:
-            return False
         grows = waits[-1] > max(_BACKLOG_SHARE * elapsed, _BACKLOG_GROWTH * waits[-2])
-        return grows or waits[-1] > _PAST_ANY_QUEUE * elapsed or _cores() == 1
+        piles_up = grows or waits[-1] > _PAST_ANY_QUEUE * elapsed
+        if piles_up and 2 * self._blocked_ns > waits[-1] and not self.endless:
+            return "blocked"
+        self._threads = None
+        if self.endless or self.cpu_ns() - used < _LEAST_SHARE * spent:
+            return ""
+        return "computing" if piles_up or _cores() == 1 else ""
 
     def _may_wait_for(self, native: list[_State], since_ns: int, tasks: Iterable[_State]) -> bool:
         """A thread that divides an operator sleeps until its own OpenMP threads have ended it.
@@ -128,8 +144,7 @@ class Background:
 
 def _state(task: str) -> _State:
     """One that has ended reads as idle, with no time."""
-    busy = machine.read(f"{task}/stat").rpartition(") ")[2].startswith("R")
-    return _State(busy, *machine.scheduled_ns(task))
+    return _State(machine.is_runnable(task), *machine.scheduled_ns(task))
 
 
 def _used_ns(states: Iterable[_State]) -> int:

@@ -115,6 +115,10 @@ def scheduled_ns(task: str = "/proc/thread-self") -> tuple[int, int]:
     return used, waited
 
 
+def is_runnable(task: str) -> bool:
+    return read(f"{task}/stat").rpartition(") ")[2].startswith("R")
+
+
 def waited_ns() -> int:
     return scheduled_ns()[1]
 

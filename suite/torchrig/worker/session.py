@@ -34,6 +34,8 @@ class Session:
         first = starter.first_call() if request.inspect else None
         if not first:
             time_block(step.call, 1 + compiled * COMPILED_WARM_STEPS, device.synchronize)
+            if self._waits == "blocked":
+                self._background.count_blocked_threads()
         elif options["timing"] == "wall":
             self._waits = self._background.outlasts(step.call, device.synchronize)
         for _ in range(request.warm_calls):

@@ -73,8 +73,11 @@ class SustainedRun:
             times.append(now - last)
             if now - last > _MAY_HAVE_WAITED_NS:
                 before, waited = waited, self._waited_ns()
-                longest = max(new - old for old, new in zip(before, waited))
+                asking_ns = clock() - now  # a wait in this time was not the step's
+                longest = max(new - old for old, new in zip(before, waited)) - asking_ns
                 waits[len(times) - 1] = max(0, min(longest, now - last - 1))
+                if asking_ns > _MAY_HAVE_WAITED_NS:
+                    waited = self._waited_ns()
                 now = clock()
             if now > deadline:
                 break

@@ -12,6 +12,7 @@ from torchrig.measure.drivers.visit import Visit
 from torchrig.measure.run_state import ArmRecord
 from torchrig.measure.traces import P50, plot_of, step_figures
 from torchrig.metrics.leak import LEAK, Leak
+from torchrig.metrics.registry import SUSTAINED
 from torchrig.metrics.screened import ScreenedMetric
 from torchrig.metrics.startup import (
     COLD_START,
@@ -19,6 +20,7 @@ from torchrig.metrics.startup import (
     IMPORT_TIME,
     SETUP_TIME,
 )
+from torchrig.metrics.sustained_memory import SUSTAINED_MEMORY, most_added
 from torchrig.metrics.sustained_time import SUSTAINED_TIME
 from torchrig.plan.planning import Arm
 from torchrig.protocol import Failure, Opened, Remove
@@ -57,7 +59,7 @@ class CostTaker:
         wanted = self._suspects() if self._screening else self._record.confirming
         if self._screening:
             again = Visit(self._visit.context, self._record, self._visit.arms, self._visit.turns)
-            for group in again.groups(self._owing(wanted, SUSTAINED_TIME, LEAK)):
+            for group in again.groups(self._owing(wanted, *SUSTAINED)):
                 self._sustain(again, self._reopen(again, group), wanted)
                 again.close(group)
         for arm in self._visit.shuffled(self._owing(wanted, *COLD_START)):
@@ -108,6 +110,8 @@ class CostTaker:
             outcome["graphs"] = trace.graphs or outcome["graphs"]
             if leak := sustainer.leak(arm, self._calls, trace):
                 outcome["screens"][LEAK.name] = self._per_step(arm, leak)
+                if leak.total < LEAK.floor:  # or the leak says it better
+                    outcome["screens"][SUSTAINED_MEMORY.name] = most_added(trace.readings)
                 if leak.device is not None:
                     outcome["costs"]["device_leak"] = leak.device // repeats
         for label, failure in sustainer.failures.items():
@@ -137,7 +141,7 @@ class CostTaker:
             baseline, candidate, [o.get("costs", {}).get(P50) for o in outcomes], self._plan.rule
         ):
             hidden.append(SUSTAINED_TIME)
-        for metric in (SUSTAINED_TIME, LEAK, *COLD_START):
+        for metric in (*SUSTAINED, *COLD_START):
             screened = metric.name in baseline.screens and metric.name in candidate.screens
             if screened and (
                 metric in hidden or metric.differs(baseline, candidate, self._plan.rule)
@@ -156,12 +160,16 @@ class CostTaker:
 
     def _sustain(self, visit: Visit, arms: Sequence[Arm], wanted: Wanted) -> None:
         sustainer, traces = Sustainer(visit), {}
-        if timed := [arm for arm in arms if arm.label in wanted.get(SUSTAINED_TIME.name, ())]:
+        owing = {metric: wanted.get(metric.name, set()) for metric in SUSTAINED}
+        if timed := [a for a in arms if a.label in owing[SUSTAINED_TIME] | owing[SUSTAINED_MEMORY]]:
             traces = sustainer.timed(timed, self._calls)
         for arm in arms:
-            if trace := traces.get(arm.label):
+            trace = traces.get(arm.label)
+            if trace and arm.label in owing[SUSTAINED_TIME]:
                 self._keep(arm, SUSTAINED_TIME, round(fmean(self._steps_ns(arm, trace))))
-            owes = arm.label in wanted.get(LEAK.name, ())
+            if trace and arm.label in owing[SUSTAINED_MEMORY]:
+                self._keep(arm, SUSTAINED_MEMORY, most_added(trace.readings))
+            owes = arm.label in owing[LEAK]
             if owes and self._calls and (leak := sustainer.leak(arm, self._calls, trace)):
                 self._keep(arm, LEAK, self._per_step(arm, leak))
         for label, failure in sustainer.failures.items():

@@ -8,8 +8,7 @@ from typing import cast
 from torchrig.hashing import fingerprint
 from torchrig.measure.pool import MAX_PADDING, WorkerPool, Workers, ask_all, files_folder
 from torchrig.measure.run_state import CaseRecord, Inspection, Outcome, Turns
-from torchrig.metrics.leak import LEAK
-from torchrig.metrics.sustained_time import SUSTAINED_TIME
+from torchrig.metrics.registry import SUSTAINED
 from torchrig.plan.planning import Arm, FixedTiming, Plan, Settings
 from torchrig.plan.sharing import can_share
 from torchrig.protocol import (
@@ -90,7 +89,7 @@ class Visit:
 
     def _needs_new_child(self) -> bool:
         """The screens time a case's start, and a sustained run or the profiler leaves traces."""
-        sustains = {SUSTAINED_TIME.name, LEAK.name} & self.record.confirming.keys()
+        sustains = {each.name for each in SUSTAINED} & self.record.confirming.keys()
         screens = self.context.number == 1 and self.context.plan.screens(self.record.case)
         return bool(screens or sustains or self.context.settings.profiled)
 
@@ -171,7 +170,7 @@ class Visit:
             warm_calls=self.fixed_timing.warm_calls,
             lane=lane,
             padding=self._random.randrange(MAX_PADDING),
-            waits=bool(known and known.get("waits")),  # an earlier release's journal does not say
+            waits=known.get("waits", "") if known else "",  # an earlier release's journal lacks it
             shared=arm.label in self._shared,
             counted_warm=self.context.is_on_gpu(arm) and self.record.case.is_built_in,
         )
