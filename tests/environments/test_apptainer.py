@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -153,6 +154,32 @@ def test_a_stopped_host_leaves_no_process_and_no_folder(base, here, number):
     wait_until(lambda: not any(map(is_alive, started)), 30)
     assert (marked_processes(mark), list(temporary.rglob("*"))) == ([], [])
     assert journalled(here / "flags/out") == [("0", 1)]
+
+
+def test_a_step_of_a_build_ends_with_a_killed_host(base):
+    code = (
+        "import pathlib, sys\n"
+        "from torchrig.environments.runtimes.apptainer.containers import *\n"
+        "contents = Contents(pathlib.Path(sys.argv[1]), 'python')\n"
+        "runtime = ApptainerRuntime(contents, EnvironmentSpec('cpu'), None)\n"
+        "runtime.open()\n"
+        "runtime.run('wait', 'sh', '-c', 'sleep 997 & sleep 997')"
+    )
+
+    def started():
+        return psutil.Process(host.pid).children(recursive=True)
+
+    def sleeps():
+        with suppress(psutil.NoSuchProcess):
+            return [each.cmdline() for each in started()].count(["sleep", "997"]) == 2
+
+    with subprocess.Popen([*USER, sys.executable, "-c", code, base]) as host:
+        try:
+            wait_until(sleeps)
+            running = started()
+        finally:
+            host.kill()
+    wait_until(lambda: not any(map(is_alive, running)), 30)
 
 
 def is_alive(process):

@@ -149,10 +149,12 @@ def test_a_reference_is_pulled_once_and_has_the_same_hash_everywhere(registry, c
         (".", "not the root folder of an image"),
         ("/", "not the root folder of an image"),
         ("recipe.def", "not a SIF or SquashFS image"),
+        ("damaged.sqsh", "not a SIF or SquashFS image"),
     ],
 )
 def test_what_is_no_base_is_refused(context, name, said):
     Path("recipe.def").write_text("Bootstrap: scratch\n")
+    Path("damaged.sqsh").write_text("hsqs\nBootstrap: scratch\n" * 9)
     with pytest.raises(InputError, match=said):
         find_base(name, context)
 

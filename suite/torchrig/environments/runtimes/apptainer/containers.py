@@ -24,6 +24,8 @@ from torchrig.errors import BuildError
 _CONFINED = ("--contain", "--pid", "--cleanenv", "--no-eval", "--no-privs")
 _NO_SITE_FOLDERS = ("--no-mount", "bind-paths,hostfs,home,cwd")
 _NO_NETWORK = ("--net", "--network", "none")
+# A container outlives a killed parent, so a build step watches a pipe that the parent holds.
+_UNTIL_INPUT_ENDS = 'exec 3<&0; (read -r _ <&3; kill -9 $$) >&- 2>&- & exec "$@" </dev/null'
 _DRIVER = "/.singularity.d/libs"  # where --nv mounts the host's libraries
 _OF_THE_JOB = ("SLURM_CPUS_ON_NODE", "SLURMD_NODENAME")  # which the worker reads
 
@@ -63,7 +65,7 @@ class ApptainerRuntime:
         self._flags: list[str] = []
         self._variables: dict[str, str] = {}
         self._cleanup = ExitStack()
-        self._lifeline = -1
+        self._lifeline = self._waiting = -1
         self.shares_network = False
 
     def open(self) -> None:
@@ -118,15 +120,15 @@ class ApptainerRuntime:
 
     def _remove_at_the_end(self, folder: Path) -> None:
         """Once this process and its containers have all let go of a pipe, as by being killed."""
-        waiting, self._lifeline = os.pipe()
+        self._waiting, self._lifeline = os.pipe()
+        self._cleanup.callback(os.close, self._waiting)
         remover = subprocess.Popen(
             ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder],
-            stdin=waiting,
+            stdin=self._waiting,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        os.close(waiting)
 
         def let_go() -> None:
             os.close(self._lifeline)
@@ -145,7 +147,8 @@ class ApptainerRuntime:
         return command, program.variables_for(variables)
 
     def run(self, doing: str, *words: str) -> str:
-        return program.call(doing, *self._invocation(words, {}))
+        invocation = self._invocation(["sh", "-c", _UNTIL_INPUT_ENDS, "sh", *words], {})
+        return program.call(doing, *invocation, stdin=self._waiting)
 
     def start(self, arguments: Sequence[str], variables: Mapping[str, str]) -> LocalProcess:
         invocation = self._invocation([self._contents.python, *arguments], variables)

@@ -32,12 +32,14 @@ def variables_for(container: Mapping[str, str]) -> dict[str, str]:
     return own | {f"APPTAINERENV_{name}": value for name, value in container.items()}
 
 
-def call(doing: str, words: Sequence[str], variables: Mapping[str, str]) -> str:
+def call(
+    doing: str, words: Sequence[str], variables: Mapping[str, str], stdin: int = subprocess.DEVNULL
+) -> str:
     """Run a `command` to its end, and return what it printed."""
     done = subprocess.run(
         words,
         env=variables,
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         capture_output=True,
         text=True,
         errors="replace",
