@@ -70,7 +70,12 @@ def piles_up_blocking_work():
 @case
 def twin_overlaps_blocking_work():
     pool = ThreadPoolExecutor(1)
-    return lambda: (pool.submit(time.sleep, 0.001) if NEW else time.sleep(0.001), busy(2))[1]
+
+    def step():
+        pool.submit(time.sleep, 0.001) if NEW else time.sleep(0.001)
+        time.sleep(0.004)  # as an operator does, and unlike `busy`, this lets go of the GIL
+
+    return step
 
 
 @case
