@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from rig import by_id, suite, torchrig
-from torchrig.investigate.script import script
+from torchrig.investigate.script import Device, script
 from torchrig.plan.suites import load_suite
 
 pytestmark = pytest.mark.torch
@@ -59,7 +59,7 @@ def test_an_exported_model_is_compared_with_eager_and_its_cost_counted(here, cpu
 def test_the_script_of_an_exported_operator_runs(here, cpu_python):
     params = {"mode": "export", "pass": "backward", "size": 16}
     (case,) = load_suite(str(suite(here, {"workload": "add", "params": params}))).cases
-    text = script(case.id, case, [({}, "cpu")], ["time"])
+    text = script(case.id, case, [({}, Device("cpu"))], ["time"])
     assert "torch.export.export(" in text
     assert "us a step" in subprocess.check_output([cpu_python, "-c", text], text=True)
 

@@ -135,8 +135,8 @@ def _engine(environment: Environment) -> Diagnosis:
         with engine_errors("describe itself"):
             traits, version = traits_of(client), client.version()["Version"]
     except BuildError as error:
-        step = "Use --runtime apptainer"
-        step = step if apptainer.is_installed() else "Start one or set DOCKER_HOST"
+        step = "Start one or set DOCKER_HOST"
+        step += ", or use --runtime apptainer," * apptainer.is_installed()
         remedy = f"{step} to pin system libraries too. Venvs work without."
         return Diagnosis("engine", f"{str(error).rstrip('.')}.", remedy)
     kind = ", without root" if traits.rootless else ""
