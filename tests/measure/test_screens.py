@@ -197,6 +197,27 @@ def test_a_cost_of_starting_has_a_verdict_and_a_gate(tmp_path, metric, value, ve
     assert torchrig("report", path, "--fail-on", "slower").code == 0
 
 
+@pytest.mark.parametrize(
+    ("ratios", "found"),
+    [
+        ([1.18, 1.13, 1.38, 1.15, 0.89, 0.7, 1.12, 1.01], {}),
+        ([1.18, 1.13, 1.2, 1.15, 1.16, 1.17, 1.14, 1.19], {("x", "import_time"): "slower"}),
+    ],
+    ids=["noise", "a small change"],
+)
+def test_a_noisy_import_time_holds_no_case_open(tmp_path, ratios, found):
+    pool = ScriptedPool({"a": MS, "b": MS})
+
+    def start(worker):
+        is_planted = (worker.label, pool.resident[worker.label]) == ("b", "x")
+        return START | {"import_time": round(1e9 * ratios[worker.number % 8] ** is_planted)}
+
+    pool.start = start
+    path = result_of(tmp_path, pool)
+    assert costs(path) == found
+    assert comparisons(reported(path))["x"]["rounds"] == 8
+
+
 def test_a_start_that_nobody_would_notice_is_no_finding(tmp_path):
     slight = START | {"setup_time": 40 * MS, "startup_memory": 5 * MB}
     assert costs(result_of(tmp_path, pool_with("start", lambda: START, lambda: slight))) == {}

@@ -1,5 +1,8 @@
 """What a case costs once: its imports, its setup, its first call and compiling, and their peak."""
 
+from collections.abc import Sequence
+from statistics import median
+
 from torchrig.metrics.kinds import Evidence
 from torchrig.metrics.peak_memory import PEAK_HOST_MEMORY
 from torchrig.metrics.screened import ScreenedMetric
@@ -29,6 +32,21 @@ class _FirstCall(_StartupTime):
         return abs(after - before) > self.floor / 2
 
 
+class _ImportTime(_StartupTime):
+    def is_cleared(self, observations: Sequence[float], rule: Rule) -> bool:
+        """No screen comes first, and its noise alone must not hold every case open.
+
+        So it is dropped while it may be unchanged, and would not have set a screen off.
+        """
+        if super().is_cleared(observations, rule):
+            return True
+        judged = self.judge(observations, rule)
+        if judged.verdict != "undecided" or judged.change is None:
+            return False
+        low, high = judged.change
+        return low < 0 < high and abs(median(observations)) < self._threshold(rule)
+
+
 class _StartupMemory(ScreenedMetric):
     def remark(self, baseline: Metric, candidate: Metric) -> str | None:
         return PEAK_HOST_MEMORY.remark(baseline, candidate)
@@ -41,7 +59,7 @@ def _time(name: str, title: str, kind: type[_StartupTime] = _StartupTime) -> Scr
     return kind(name, "ns", "startup", "slower", "faster", floor=_FLOOR_MS * 1e6, title=title)
 
 
-IMPORT_TIME = _time("import_time", "import time")
+IMPORT_TIME = _time("import_time", "import time", _ImportTime)
 SETUP_TIME = _time("setup_time", "setup time")
 FIRST_CALL_TIME = _time(FIRST_CALL, "first call", _FirstCall)
 COMPILE_TIME = _time(COMPILE, "compile time")
