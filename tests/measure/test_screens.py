@@ -175,6 +175,11 @@ def test_growth_that_is_no_leak(tmp_path, held):
     assert costs(result_of(tmp_path, holding(held))) == {}
 
 
+def test_a_large_cache_that_fills_slowly_is_no_leak(tmp_path):
+    path = result_of(tmp_path, holding(lambda n: 100 * KB * min(n, 1500)))
+    assert costs(path) == {("x", "sustained_memory"): "larger"}
+
+
 def test_the_same_leak_in_both_arms_is_stored_and_is_no_finding(tmp_path):
     path = result_of(tmp_path, holding(lambda n: 4 * KB * n, lambda n: 4 * KB * n))
     assert costs(path) == {}
