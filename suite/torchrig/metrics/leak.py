@@ -79,12 +79,13 @@ def _nearest(series: Sequence[tuple[int, int]], share: float) -> int:
 
 
 class _Leak(ScreenedMetric):
-    def remark(self, baseline: Metric, candidate: Metric) -> str | None:
-        floored = min(baseline["value"], candidate["value"]) < self.floor
-        return f"under {_FLOOR} bytes a step counts as that much" if floored else None
-
     def negligible(self, baseline: Metric, candidate: Metric) -> str | None:
         return "none" if max(baseline["value"], candidate["value"]) < self.floor else None
 
 
-LEAK = _Leak("leak", "bytes", "memory", "larger", "smaller", floor=_FLOOR, title="leak")
+LEAK = _Leak(
+    *("leak", "bytes", "memory", "larger", "smaller"),
+    floor=_FLOOR,
+    floor_text=f"{_FLOOR} bytes a step",
+    title="leak",
+)

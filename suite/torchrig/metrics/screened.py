@@ -20,12 +20,19 @@ _FEWEST_TO_CLEAR = 2  # pairs of samples; one could be spoilt by a pause of the 
 class ScreenedMetric(SampledMetric):
     """`title` names it in a sentence. A change under `least_margin` never matters.
 
-    Screens differ if their ratio is past the margin by `noise`.
+    Screens differ if their ratio is past the margin by `noise`. `floor_text` is its floor in words.
     """
 
     title: str
     least_margin: float = 0.1
     noise: float = 0.1
+    floor_text: str = ""
+
+    def remark(self, baseline: Metric, candidate: Metric) -> str | None:
+        floored = min(baseline["value"], candidate["value"]) < self.floor
+        return (
+            f"under {self.floor_text} counts as that much" if floored and self.floor_text else None
+        )
 
     def figure(self, arm: Evidence) -> Metric | None:
         if (screen := arm.screens.get(self.name)) is None:

@@ -14,13 +14,7 @@ from torchrig.stats.verdicts import Rule
 _FLOOR_MS = 50
 
 
-class _StartupTime(ScreenedMetric):
-    def remark(self, baseline: Metric, candidate: Metric) -> str | None:
-        floored = min(baseline["value"], candidate["value"]) < self.floor
-        return f"under {_FLOOR_MS} ms counts as that much" if floored else None
-
-
-class _FirstCall(_StartupTime):
+class _FirstCall(ScreenedMetric):
     def differs(self, baseline: Evidence, candidate: Evidence, rule: Rule) -> bool:
         """Only by more than a steady step does, which is judged anyway."""
         if not super().differs(baseline, candidate, rule):
@@ -32,7 +26,7 @@ class _FirstCall(_StartupTime):
         return abs(after - before) > self.floor / 2
 
 
-class _ImportTime(_StartupTime):
+class _ImportTime(ScreenedMetric):
     def is_cleared(self, observations: Sequence[float], rule: Rule) -> bool:
         """No screen comes first, and its noise alone must not hold every case open.
 
@@ -55,8 +49,13 @@ class _StartupMemory(ScreenedMetric):
         return PEAK_HOST_MEMORY.negligible(baseline, candidate)
 
 
-def _time(name: str, title: str, kind: type[_StartupTime] = _StartupTime) -> ScreenedMetric:
-    return kind(name, "ns", "startup", "slower", "faster", floor=_FLOOR_MS * 1e6, title=title)
+def _time(name: str, title: str, kind: type[ScreenedMetric] = ScreenedMetric) -> ScreenedMetric:
+    return kind(
+        *(name, "ns", "startup", "slower", "faster"),
+        floor=_FLOOR_MS * 1e6,
+        floor_text=f"{_FLOOR_MS} ms",
+        title=title,
+    )
 
 
 IMPORT_TIME = _time("import_time", "import time", _ImportTime)

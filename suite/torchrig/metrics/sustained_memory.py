@@ -2,7 +2,6 @@
 
 from torchrig.metrics.leak import Readings, host_growth
 from torchrig.metrics.screened import ScreenedMetric
-from torchrig.results.document import Metric
 
 _FLOOR_MIB = 64  # garbage and the allocator's free lists come and go by tens of MiB
 
@@ -16,14 +15,9 @@ def most_added(readings: Readings) -> int:
     )
 
 
-class _SustainedMemory(ScreenedMetric):
-    def remark(self, baseline: Metric, candidate: Metric) -> str | None:
-        floored = min(baseline["value"], candidate["value"]) < self.floor
-        return f"under {_FLOOR_MIB} MiB counts as that much" if floored else None
-
-
-SUSTAINED_MEMORY = _SustainedMemory(
+SUSTAINED_MEMORY = ScreenedMetric(
     *("sustained_memory", "bytes", "memory", "larger", "smaller"),
     floor=_FLOOR_MIB << 20,
+    floor_text=f"{_FLOOR_MIB} MiB",
     title="further memory over a long run",
 )

@@ -54,10 +54,10 @@ class CostTaker:
         """With every arm closed. In round 1, the first samples need children of their own."""
         if not self._active:
             return
+        wanted = self._record.confirming
         if self._screening:
             self._drop_compile_time_if_none_compiles()
-        wanted = self._suspects() if self._screening else self._record.confirming
-        if self._screening:
+            wanted = self._suspects()
             again = Visit(self._visit.context, self._record, self._visit.arms, self._visit.turns)
             for group in again.groups(self._owing(wanted, *SUSTAINED)):
                 self._sustain(again, self._reopen(again, group), wanted)
