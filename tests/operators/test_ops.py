@@ -61,6 +61,11 @@ class Only(op_bench.TorchBenchmarkBase):
         return {forward}
 op_bench.generate_pt{kind}_test([[{{"tags": "short"}}]], Only)
 """
+CUDA_SHAPES = """
+class shapes:
+    short = op_bench.cross_product_configs(M=[8], size=[1], device=["cuda"], tags=["short"])
+    long = drawn = []
+"""
 SHORT = "product_M8_size(2,2)_cpu"
 
 
@@ -173,6 +178,25 @@ def test_a_file_that_does_not_load_is_a_finding_and_trips_a_gate(files):
     cases = by_id(torchrig("ops", files, *flags, *VENV, *JSON, code=1).json)
     assert "absent_package" in cases["pt/broken_test.py"]["measurements"][0]["reason"]
     assert cases["abs_M8_size(2,2)_cpu"]["measurements"][0]["status"] == "ok"
+
+
+@pytest.mark.torch
+def test_a_missing_package_gets_a_hint_and_nothing_to_run_is_an_error(here, cpu_python):
+    (here / "broken_test.py").write_text("import absent_package")
+    in_init = one_test(here, "import absent_package", "x")
+    for arguments in (["broken_test.py"], ["broken_test.py", "--dry-run"], [in_init]):
+        assert torchrig("ops", *arguments, *VENV, code=3).err.count("--with absent_package") == 1
+
+
+@pytest.mark.torch
+def test_a_file_with_only_cuda_tests_says_so(files):
+    only = files / "only_test.py"
+    only.write_text(PRODUCTS.replace("from pt import shapes", CUDA_SHAPES))
+    cause = "only_test.py has only CUDA tests"
+    assert cause in torchrig("ops", only, *VENV, code=2).err
+    assert cause in torchrig("ops", files, "--dry-run", *VENV).err
+    only.write_text("import torch\nif torch.cuda.is_available(): pass")
+    assert "asks whether CUDA is available" in torchrig("ops", only, *VENV, code=2).err
 
 
 @pytest.mark.torch

@@ -9,6 +9,7 @@ from typing import Any
 
 from torchrig.catalog.axes import AXIS_NAMES
 from torchrig.catalog.workload import Workload
+from torchrig.compat.ops.causes import NEEDS_CUDA
 from torchrig.errors import InputError, unknown
 from torchrig.plan.axis_names import is_the_axis
 from torchrig.plan.cases import Case, Value, default_case, spell
@@ -112,6 +113,8 @@ def filtered(suites: Sequence[Suite], filters: Filters, mode: str | None) -> lis
         tagged = f" with the tag '{filters.tag}'. Try --tag-filter all" if filters.tag else ""
         raise InputError(f"There is no test{tagged}.")
     if filters.name and filters.name not in names:
+        if "_cuda" in filters.name and not any("_cuda" in name for name in names):
+            raise InputError(f"'{filters.name}' names a CUDA test, and there is none. {NEEDS_CUDA}")
         raise unknown("test", filters.name, names)
     if filters.operators and modules.isdisjoint(filters.operators):
         raise unknown("operator", filters.operators[0], modules)
