@@ -59,6 +59,45 @@ EXPECTED = {
         ("build", "build_time"): ns(87e9),
         ("build", "file_size"): (42, "B", "lower"),
     },
+    "pytest.json": {
+        ("test_net.py::test_step[8-cpu]", "time"): ns(2e6),
+        ("test_net.py::TestLoad::test_step", "time"): ns(1.5e9),
+    },
+    "google.json": {
+        ("BM_copy/64", "time"): ns(2500),
+        ("BM_copy/64", "cpu_time"): ns(2000),
+        ("BM_copy/64", "bytes_per_second"): (3.2e7, "B/s", "higher"),
+        ("BM_sort", "time"): ns(4e6),
+        ("BM_sort", "cpu_time"): ns(3e6),
+        "BM_flaky": "failed",
+        "BM_gpu": "unsupported",
+    },
+    "hyperfine.json": {
+        ("train[workers=1]", "time"): ns(2e9),
+        ("train[workers=1]", "cpu_time"): ns(1.75e9),
+        "train[workers=2]": "failed",
+        "serve": "crashed",
+    },
+    "asv.json": {
+        ("nets.Step.time_step(8, 'relu')", "time"): ns(2e6),
+        "nets.Step.time_step(8, 'gelu')": "unsupported",
+        "nets.Step.time_step(64, 'relu')": "failed",
+        ("nets.Step.time_step(64, 'gelu')", "time"): ns(16e6),
+        "nets.time_broken(1)": "failed",
+        "nets.time_broken(2)": "failed",
+        ("nets.peakmem_load", "peak_memory"): (4096, "bytes", "lower"),
+    },
+    "compiler_performance.csv": {
+        ("tiny_net", "time"): ns(12.5e6),
+        ("tiny_net", "speedup"): (1.25, "", "higher"),
+        ("tiny_net", "compilation_latency"): ns(30.5e9),
+        ("tiny_net", "compression_ratio"): (0.8, "", "higher"),
+        ("tiny_net", "eager_peak_mem"): (2, "GB", "lower"),
+        ("tiny_net", "dynamo_peak_mem"): (2.5, "GB", "lower"),
+        ("tiny_net", "graph_breaks"): (0, "", "lower"),
+        "wide_net": "failed",
+        "slow_net": "timeout",
+    },
 }
 
 

@@ -10,9 +10,10 @@ from torchrig.errors import InputError
 from torchrig.results.decoding import json_values, read_text
 from torchrig.results.document import FORMAT, Result
 from torchrig.results.files import INPUTS, JOURNAL, REPORT, RESULT, as_result, holds_result, reading
-from torchrig.results.foreign import operator_csv
-from torchrig.results.foreign.formats import JSON_READERS
+from torchrig.results.foreign import compiler_csv
+from torchrig.results.foreign.formats import read_json, read_table
 from torchrig.results.foreign.importing import as_imported, file_stem
+from torchrig.results.foreign.tables import find_table
 from torchrig.results.foreign.units import Better
 from torchrig.results.text import visible
 
@@ -63,20 +64,21 @@ def read_any(path: Path, label: str, better: Better | None = None) -> Result:
     with reading(path):
         text = read_text(path)
         name = path.name.lower().removesuffix(".gz")
-        if found := operator_csv.read(text):
+        if found := read_table(text):
             return as_imported(found, text, path, label, better)
         if name.endswith(_JSON_SUFFIXES) or _JSON_START.match(text):
             values = json_values(text)
             top = values[0] if isinstance(values[0], dict) else {}
             if top.get("format") == FORMAT or {"runs", "arms"} <= top.keys():
                 return as_result(values)
-            for read in JSON_READERS:
-                if found := read(values):
-                    return as_imported(found, text, path, label, better)
+            if found := read_json(values, path):
+                return as_imported(found, text, path, label, better)
         raise UnknownFormatError(
             "it holds no measurements in a format that torchrig reads: its own, TorchBench's, "
             "operator_benchmark's (as CSV, with the columns 'Case Name' and 'Execution Time'), "
-            "PyTorch's database v3, pyperf, github-action-benchmark or Bencher."
+            "the CSV of PyTorch's compiler benchmarks (with 'dev', 'name', and 'speedup' or "
+            "'accuracy'), PyTorch's database v3, pyperf, pytest-benchmark, Google Benchmark, "
+            "hyperfine, asv, github-action-benchmark or Bencher."
         )
 
 
@@ -92,6 +94,8 @@ def _candidates(folder: Path, skip: Callable[[Path, str], None]) -> list[Path]:
             skip(path, "a journal")
         elif name.startswith(".") or not name.endswith(_SUFFIXES):
             skip(path, "not a result")
+        elif _repeats_a_table(path):
+            skip(path, "a copy of the CSV beside it")
         else:
             files.append(path)
     # A run may also write its numbers in another tool's format, beside the result.
@@ -101,6 +105,16 @@ def _candidates(folder: Path, skip: Callable[[Path, str], None]) -> list[Path]:
     for path in copies:
         skip(path, f"beside a {RESULT}")
     return [path for path in files if path not in copies]
+
+
+def _repeats_a_table(path: Path) -> bool:
+    """The compiler benchmarks write each row to a JSON file too, for their dashboard."""
+    table = path.with_name(f"{path.stem.removesuffix('_compilation_metrics')}.csv")
+    if path.suffix != ".json" or not table.is_file():
+        return False
+    with reading(table):
+        is_theirs = find_table(read_text(table), compiler_csv.is_header)
+    return bool(is_theirs) and not holds_result(path)
 
 
 def _is_run_file(path: Path, outs: set[Path]) -> bool:

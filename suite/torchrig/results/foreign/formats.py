@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from torchrig.errors import InputError
@@ -10,12 +12,17 @@ from torchrig.metrics.registry import CHECKS
 from torchrig.results.checks import is_check, is_timed
 from torchrig.results.document import TIME, Result
 from torchrig.results.foreign import (
+    asv,
     bencher,
+    compiler_csv,
     github_action,
+    google_benchmark,
+    hyperfine,
     junit,
     operator_csv,
     operator_json,
     pyperf,
+    pytest_benchmark,
     pytorch_v3,
     sweep,
     userbenchmark,
@@ -24,16 +31,27 @@ from torchrig.results.foreign.readings import Import
 from torchrig.results.foreign.rows import Row, Said, rows_of
 from torchrig.results.foreign.units import Better
 
-# Each gives None for another's file. Bencher's is last, since it has no key of its own.
-JSON_READERS: tuple[Callable[[list[Any]], Import | None], ...] = (
-    pyperf.read,
-    userbenchmark.read,
-    pytorch_v3.read,
-    sweep.read,
-    operator_json.read,
-    github_action.read,
-    bencher.read,
-)
+
+def read_table(text: str) -> Import | None:
+    return operator_csv.read(text) or compiler_csv.read(text)
+
+
+def read_json(values: list[Any], path: Path) -> Import | None:
+    # Each gives None for another's file. Bencher's is last, since it has no key of its own.
+    readers: tuple[Callable[[list[Any]], Import | None], ...] = (
+        pyperf.read,
+        pytest_benchmark.read,
+        google_benchmark.read,
+        hyperfine.read,
+        partial(asv.read, path=path),
+        userbenchmark.read,
+        pytorch_v3.read,
+        sweep.read,
+        operator_json.read,
+        github_action.read,
+        bencher.read,
+    )
+    return next(filter(None, (read(values) for read in readers)), None)
 
 
 @dataclass(frozen=True)

@@ -34,21 +34,25 @@ def file_stem(path: Path) -> str:
 def as_imported(found: Import, text: str, path: Path, label: str, better: Better | None) -> Result:
     """`better` is the direction that the user gave, for what the file leaves open."""
     if not found.readings:
-        raise InputError(f"it is in {found.tool}'s format, but holds no measurements.")
+        raise InputError(f"it is in the format of {found.tool}, but holds no measurements.")
     better = better or stated_direction(path.name)
+    readings, left_out = _with_directions(found, better)
     run: Run = {
         "id": _digest([file_stem(path), text]),
         "tool": {"name": found.tool, "version": found.version},
         "started": _date(found.started),
         "finished": None,
         "state": "imported",
-        "warnings": list(found.warnings),
+        "warnings": [*found.warnings, *left_out],
     }
     environment: Environment = {"label": label, "pinned": False, "packages": {}, "variables": {}}
     if found.torch:
         environment["torch"] = found.torch
     if found.python:
         environment["python"] = found.python
+    devices = {str(each.params.get("device", "")).partition(":")[0] for each in readings}
+    if devices in ({"cpu"}, {"cuda"}):
+        environment["target"] = devices.pop()
     result: Result = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -64,16 +68,33 @@ def as_imported(found: Import, text: str, path: Path, label: str, better: Better
     }
     if found.hardware:
         result["hosts"].append({"id": _digest(found.hardware), "hardware": dict(found.hardware)})
-    for case_id, readings in _by_case(found.readings):
-        case = _case(case_id, readings, label, better, found.one_direction)
+    for case_id, own in _by_case(readings):
+        case = _case(case_id, own, label, better, found.one_direction)
         [measurement] = case["measurements"]
         if found.hardware:
             measurement["host"] = result["hosts"][0]["id"]
-        if definition := dict(readings[0].definition):
+        if own[0].clock:
+            measurement["timing"] = own[0].clock
+        if definition := dict(own[0].definition):
             measurement["definition"] = f"{found.tool}/{_digest(definition)}"
             result["definitions"][measurement["definition"]] = definition
         result["cases"].append(case)
     return as_result([result])
+
+
+def _with_directions(found: Import, better: Better | None) -> tuple[list[Reading], list[str]]:
+    """The readings less the extra ones that have no direction, and a warning that names those."""
+    kept, names = [], set()
+    for each in found.readings:
+        if each.is_extra and not _direction(each, better, found.one_direction):
+            names.add(each.metric)
+        else:
+            kept.append(each)
+    warning = (
+        f"Left out, since the file doesn't say which way is better: {', '.join(sorted(names))}. "
+        "Add --better lower or --better higher to read them."
+    )
+    return kept, [warning] * bool(names)
 
 
 def _by_case(readings: Sequence[Reading]) -> Iterator[tuple[str, list[Reading]]]:
@@ -123,14 +144,18 @@ def _case(
     }
 
 
-def _better(reading: Reading, given: Better | None, one_direction: bool) -> Better:
+def _direction(reading: Reading, given: Better | None, one_direction: bool) -> Better | None:
     certain = nanoseconds(reading.unit) or is_rate(reading.unit)
     implied = direction(reading.metric, reading.unit)
     if one_direction and not certain:
-        found = reading.better or given or implied
-    else:
-        found = implied if reading.metric == TIME else reading.better or implied or given
-    if not found:
+        return reading.better or given or implied
+    if reading.metric == TIME:
+        return implied
+    return reading.better or implied or given or reading.usually
+
+
+def _better(reading: Reading, given: Better | None, one_direction: bool) -> Better:
+    if not (found := _direction(reading, given, one_direction)):
         unit = f", in {reading.unit}," if reading.unit else ""
         raise InputError(
             f"it doesn't say whether the {reading.metric} of {reading.name!r}{unit} is better "
@@ -146,12 +171,13 @@ def _metric(reading: Reading, figure: Figure, better: Better) -> Metric:
         "better": better,
         "value": _scaled(figure.value, scale),
     }
+    bounds = [_scaled(bound, scale) for bound in figure.interval or ()]
     if len(figure.samples) > 1:
         metric["samples"] = [_scaled(sample, scale) for sample in figure.samples]
         sample = Sample.of(metric["samples"])
-        low, high = (bound - sample.mean + metric["value"] for bound in sample.interval())
-        if low > 0:
-            metric["low"], metric["high"] = low, high
+        bounds = bounds or [bound - sample.mean + metric["value"] for bound in sample.interval()]
+    if bounds and bounds[0] > 0:
+        metric["low"], metric["high"] = bounds
     return metric
 
 

@@ -68,9 +68,9 @@ def _tests(result: Result, arm: str | None) -> Iterator[_Test]:
             *_compared(each, candidate),
             _evidence(each) or (candidate.get("traceback", "") if candidate else ""),
         )
-    compared = {label for each in comparisons for label in (each["baseline"], each["candidate"])}
+    compared = {(e["case"], e[side]) for e in comparisons for side in ("baseline", "candidate")}
     for (case, label), measurement in measured.items():
-        if label not in compared and arm in (None, label):
+        if (case, label) not in compared and arm in (None, label):
             yield _Test(label, case, *_alone(measurement), measurement.get("traceback", ""))
 
 

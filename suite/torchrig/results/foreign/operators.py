@@ -1,11 +1,11 @@
 """What operator_benchmark's CSV, JSON and dashboard files have in common."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchrig.results.document import TIME
+from torchrig.results.foreign.namesakes import Namesakes
 from torchrig.results.foreign.readings import Failure, Figure, Import, Reading
 
 BACKWARD = "_BACKWARD"
@@ -30,12 +30,10 @@ def case_name(name: str, backward: bool) -> str:
 
 
 def imported(tests: Sequence[Test]) -> Import:
-    readings, seen = [], Counter[str]()
+    readings, names = [], Namesakes()
     for test in tests:
-        name = case_name(test.name, test.backward)
-        seen[name] += 1
         # The script repeats names by itself: it appends to its CSV, and runs a test once a tag.
-        name += f" #{seen[name]}" if seen[name] > 1 else ""
+        name = names.numbered(case_name(test.name, test.backward))
         params = {"pass": "backward"} if test.backward else {}
         readings += [
             Reading(name, metric, unit, found, workload=test.module, params=params)
@@ -43,12 +41,7 @@ def imported(tests: Sequence[Test]) -> Import:
             # It writes 0 or nothing for the memory figures that it didn't take.
             if metric == TIME or (isinstance(found, Figure) and found.value)
         ]
-    warnings = cuda_warning(list(seen))
-    if repeated := [name for name, count in seen.items() if count > 1]:
-        warnings += (
-            f"Names that occur more than once: {len(repeated)}, such as {repeated[0]}. "
-            "Later ones are separate cases, ending in #2, #3 and so on.",
-        )
+    warnings = cuda_warning([test.name for test in tests]) + names.warnings()
     return Import("operator_benchmark", readings, warnings=warnings)
 
 

@@ -34,11 +34,17 @@ class Failure:
         known = (status for status, words in _STATUSES.items() if re.search(words, text.lower()))
         return cls(next(known, "failed"), text)
 
+    @classmethod
+    def skipped(cls, why: str = "") -> "Failure":
+        """A case that said by itself that it can't run there."""
+        return cls("unsupported", f"skipped: {why}" if why else "skipped")
+
 
 @dataclass(frozen=True)
 class Figure:
     value: float
     samples: tuple[float, ...] = ()
+    interval: tuple[float, float] | None = None  # one that covers at least 95%
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,9 @@ class Reading:
     workload: str | None = None
     params: Mapping[str, Scalar] = field(default_factory=dict)
     definition: Mapping[str, Scalar] = field(default_factory=dict)
+    clock: str | None = None
+    usually: Better | None = None  # the tool's own habit, for where nothing else gives a direction
+    is_extra: bool = False  # with no direction it is left out, and the file is still read
 
 
 @dataclass(frozen=True)
@@ -106,6 +115,19 @@ def required(record: Any, key: str, kind: type[_T], place: str) -> _T:
 def optional(record: dict[str, Any], key: str, kind: type[_T], place: str) -> _T:
     """Empty if it is absent or null."""
     return kind() if record.get(key) is None else required(record, key, kind, place)
+
+
+def facts(found: Mapping[str, Any]) -> dict[str, Scalar]:
+    """Those that are known, with anything but a plain value as text."""
+    return {
+        key: value if _is_plain(value) else str(value)
+        for key, value in found.items()
+        if value not in (None, "")
+    }
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 2**63)
 
 
 def records(values: list[Any], *keys: str) -> list[tuple[str, Any]]:

@@ -71,7 +71,7 @@ def direction(name: str, unit: str) -> Better | None:
         return "higher"
     name = name.lower().partition(" (")[0]
     words = [w for w in re.findall(r"[a-z0-9]+", name) if not _STATISTIC.fullmatch(w)]
-    if words and _HIGHER.fullmatch(words[-1]):
+    if words and (_HIGHER.fullmatch(words[-1]) or words[-2:] == ["compression", "ratio"]):
         return "higher"
     if (words and _LOWER.fullmatch(words[-1])) or _BYTES.fullmatch(unit.lower()):
         return "lower"
