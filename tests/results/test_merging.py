@@ -14,6 +14,7 @@ from torchrig.report.formats import FORMATS, render
 from torchrig.results.baseline import rebased
 from torchrig.results.files import as_result
 from torchrig.results.merging import merge
+from torchrig.results.parts import split
 from torchrig.stats.unpaired import unpaired_spread
 
 
@@ -55,8 +56,6 @@ def test_what_cannot_be_compared_is_shown_without_a_ratio():
     assert {case: (each["status"], each["reason"]) for case, each in found.items()} == {
         "changed": ("missing", "the case's definition changed"),
         "clock": ("missing", "the clocks differ: wall and events"),
-        "gone": ("missing", "not measured in cpu (2)"),
-        "added": ("missing", "not measured in cpu"),
         "broken": ("crashed", "as scripted"),
     }
     assert {(each["ratio"], each["verdict"]) for each in found.values()} == {(None, None)}
@@ -183,6 +182,20 @@ def paired(*results):
     ]
 
 
+def roots(result):
+    return [arm["label"] for arm in result["arms"] if arm["baseline"] is None]
+
+
+def first_with_their_cases(result):
+    """The baseline of each run that shares no case with an earlier one."""
+    found, seen = [], set()
+    for part in split(result):
+        cases = {case["id"] for case in part["cases"]}
+        found += roots(part) * seen.isdisjoint(cases)
+        seen |= cases
+    return found
+
+
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.lists(results(), min_size=1, max_size=4))
 def test_laws_of_merging(inputs):
@@ -193,7 +206,7 @@ def test_laws_of_merging(inputs):
     assert merged(merged(*inputs[:2]), *inputs[2:]) == result
     assert all(each in paired(result) for each in paired(*inputs))
     assert all(each in paired(*inputs) for each in paired(result))
-    assert [arm["baseline"] for arm in result["arms"]].count(None) == 1
+    assert roots(result) == first_with_their_cases(result)
     assert inputs == before
 
 
@@ -204,6 +217,7 @@ def test_any_arm_of_any_merge_can_be_the_baseline(inputs, data):
     labels = [arm["label"] for arm in result["arms"]]
     label = data.draw(st.sampled_from(labels))
     result = as_result([rebased(result, label)])
-    assert [arm["label"] for arm in result["arms"] if arm["baseline"] is None] == [label]
+    assert roots(result) == first_with_their_cases(result)
+    assert roots(result)[0] == label
     assert sorted(arm["label"] for arm in result["arms"]) == sorted(labels)
     assert all(render(result, format) for format in FORMATS if format != "html")

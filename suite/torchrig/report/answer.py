@@ -130,6 +130,7 @@ def _answer(
     harmed = {case for each in harms for case in each.blamed}
     told = [p for p in points if p.outcome not in GAINS or not harmed.issuperset(p.cases)]
     named = [p for sort, most in _NAMED for p in _worst(_ordered(told, sort), most)]
+    limits = coverage.limits(_screened(result, baseline, arm), timed)
     return Answer(
         *(arm, baseline, outcome, reason, " ".join(tally), named),
         more=len(harms)
@@ -137,7 +138,7 @@ def _answer(
         - len(whole)
         - sum(p.outcome in HARMS + DOUBTS for p in named),
         settle=_settling(doubts, "the rest" if harms else "it"),
-        limits=" ".join(coverage.limits(_screened(result, baseline, arm), timed)),
+        limits=" ".join([*_one_sided(result, baseline, arm, findings), *limits]),
         counts=coverage.counts,
     )
 
@@ -147,6 +148,19 @@ def _by_case(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
     for each in findings:
         cases[each.case].append(each)
     return cases
+
+
+def _one_sided(result: Result, baseline: str, arm: str, findings: Sequence[Finding]) -> list[str]:
+    """A sentence on the cases that only one of two runs has."""
+    compared = {each.case for each in findings}
+    rest = (case for case in result["cases"] if case["id"] not in compared)
+    counts = Counter(each["arm"] for case in rest for each in case["measurements"])
+    parts = [
+        f"{counted(counts[label], 'case')} that only the {side} has"
+        for label, side in ((baseline, "baseline"), (arm, "candidate"))
+        if counts[label]
+    ]
+    return [f"The comparison leaves out {' and '.join(parts)}."] * bool(parts)
 
 
 def _screened(result: Result, *arms: str) -> set[str]:

@@ -7,7 +7,7 @@ from torchrig.report.figures import percent
 from torchrig.report.text import counted
 from torchrig.results.checks import SAMPLED, is_timed, sampled_arms
 from torchrig.results.document import Result, Run
-from torchrig.results.parts import split
+from torchrig.results.parts import split, unrelated_arms
 from torchrig.results.text import visible
 
 _STATES = {
@@ -20,6 +20,7 @@ _DRIFT = (
     "runs and machines, so they get no verdict."
 )
 _APART = "Outputs are compared only within a run, so a check is not compared with the other runs."
+_UNRELATED = "The runs of these arms share no case with another of their kind, and stand alone."
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def alerts(result: Result) -> list[Note]:
         found.append((_DRIFT, []))
     if not all(map(is_timed, result["runs"])) and len(split(result)) > 1:
         found.append((_APART, []))
+    if unrelated := unrelated_arms(result):
+        found.append((_UNRELATED, unrelated))
     if sampled := sampled_arms(result):
         found.append((SAMPLED, sampled if len(result["runs"]) > 1 else []))
     return _grouped(found)
@@ -90,6 +93,12 @@ def margins(result: Result) -> dict[str, float]:
     return {arm["label"]: by_run[arm["run"]] for arm in result["arms"] if arm["run"] in by_run}
 
 
+def _has_unknown_host(result: Result) -> bool:
+    """Another tool's file may not say where it ran."""
+    known = {m["arm"] for case in result["cases"] for m in case["measurements"] if "host" in m}
+    return len(result["runs"]) > 1 and any(arm["label"] not in known for arm in result["arms"])
+
+
 def circumstances(result: Result) -> list[str]:
     """A few words each on what was measured, how, where and when."""
     runs, hosts = result["runs"], result["hosts"]
@@ -107,7 +116,7 @@ def circumstances(result: Result) -> list[str]:
         facts.append(f"imported from {', '.join(tools)}")
     if len(hosts) > 1:
         facts.append(counted(len(hosts), "host"))
-    elif hosts and hosts[0]["hardware"].get("cpu"):
+    elif hosts and hosts[0]["hardware"].get("cpu") and not _has_unknown_host(result):
         facts.append(str(hosts[0]["hardware"]["cpu"]))
     if days := sorted({run["started"][:10] for run in runs if run["started"]}):
         facts.append(days[0] if len(days) == 1 else f"{days[0]} to {days[-1]}")

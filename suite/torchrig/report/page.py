@@ -22,7 +22,7 @@ from torchrig.report.outline import check_listings
 from torchrig.report.page_data import DECIMALS, page_data, remark
 from torchrig.report.points import HARMS
 from torchrig.report.summary import OUTPUT_COUNTS, Group, Kind, summarise, tally
-from torchrig.report.text import unquoted
+from torchrig.report.text import counted, unquoted
 from torchrig.results.checks import is_check, untimed_arms
 from torchrig.results.document import Result
 from torchrig.results.text import visible
@@ -54,7 +54,7 @@ def render(result: Result) -> str:
     )
     templates.filters.update(visible=visible, remark=remark, kind=Kind.of, unquoted=unquoted)
     return templates.get_template("page.html").render(
-        title=_title(result, groups),
+        title=_title(groups),
         result=result,
         answers=answers(result),
         groups=groups,
@@ -108,14 +108,22 @@ def _tiles(result: Result, findings: list[Finding]) -> dict[str, int]:
     }
 
 
-def _title(result: Result, groups: list[Group]) -> str:
-    baselines = {group.baseline for group in groups}
+def _title(groups: list[Group]) -> str:
+    """The comparisons that have verdicts, or else the other ones, or else the arms."""
     if not groups:
         return "Nothing was measured"
-    if len(baselines) > 1 or len(groups) > _NAMED:
-        return f"{len(result['arms'])} arms"
-    arms, baseline = ", ".join(group.arm for group in groups), baselines.pop()
-    return visible(f"{arms} against {baseline}" if baseline else arms)
+    paired = [group for group in groups if any(each.paired for each in group.findings)]
+    chosen = paired or [group for group in groups if group.baseline] or groups
+    arms: dict[str | None, list[str]] = {}
+    for group in chosen[:_NAMED]:
+        arms.setdefault(group.baseline, []).append(group.arm)
+    parts = [
+        ", ".join(labels) + (f" against {baseline}" if baseline else "")
+        for baseline, labels in arms.items()
+    ]
+    if rest := len(chosen[_NAMED:]):
+        parts.append(counted(rest, "more comparison" if chosen[0].baseline else "more arm"))
+    return visible("; ".join(parts))
 
 
 def _largest(changed: list[Finding]) -> list[Finding]:

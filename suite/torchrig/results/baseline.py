@@ -27,7 +27,8 @@ def rebased(result: Result, label: str) -> Result:
     require_arm(result, label)
     parts = split(result)
     home = next(part for part in parts if any(arm["label"] == label for arm in part["arms"]))
-    return compared([_paired_with(home, label), *(part for part in parts if part is not home)])
+    others = (part for part in parts if part is not home)
+    return compared([_paired_with(home, label), *others], label)
 
 
 def _paired_with(part: Result, label: str) -> Result:

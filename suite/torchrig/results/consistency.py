@@ -101,8 +101,10 @@ def _inconsistencies(result: Result) -> Iterator[str]:
     compared = {key[:3] for key in keys}
     for label, arm in arms.items():
         if baseline := arm["baseline"]:
+            # Different runs are compared only in the cases that both have.
+            needed = any if arm["run"] == arms[baseline]["run"] else all
             for name in (case["id"] for case in result["cases"]):
-                has_figures = (name, label) in measured or (name, baseline) in measured
+                has_figures = needed((name, side) in measured for side in (label, baseline))
                 if has_figures and (name, baseline, label) not in compared:
                     yield f"comparisons: {name!r} has none of {label!r} with {baseline!r}."
 

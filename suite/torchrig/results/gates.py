@@ -6,6 +6,7 @@ from torchrig.errors import InputError
 from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS, screened_metrics
 from torchrig.metrics.startup import IMPORT_TIME
 from torchrig.results.document import TIME, Comparison, Result
+from torchrig.results.parts import unrelated_arms
 from torchrig.stats.verdicts import FIRST_LOOK
 
 ANY, STARTUP = "any", IMPORT_TIME.gate
@@ -75,8 +76,15 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
         and not each["against_eager"]["agree"]
     ]
     lines += _nothing_shown(result, set(gates) - {STARTUP})  # a screen that sees nothing has no row
+    lines += _uncompared(result) if set(gates) - {"failed"} else []
     lines += ["the start-up of no case was measured"] * unscreened
     return list(dict.fromkeys(lines))
+
+
+def _uncompared(result: Result) -> list[str]:
+    baselines = {arm["baseline"] for arm in result["arms"]}
+    alone = (label for label in unrelated_arms(result) if label not in baselines)
+    return [f"{label} is compared with no other arm" for label in alone]
 
 
 def _has_screens(result: Result) -> bool:

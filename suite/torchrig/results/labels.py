@@ -1,6 +1,8 @@
 """Tell apart the things that different results call by one name."""
 
+import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from typing import Any
@@ -21,10 +23,13 @@ def host_ids(part: Result, earlier: Sequence[Result]) -> dict[str, str]:
 
 
 def told_apart(part: Result, earlier: Sequence[Result]) -> Result:
-    """A copy of `part` that shares a name with `earlier` only for the same host or environment."""
+    """A copy of `part` that shares a name with `earlier` only for the same thing.
+
+    An environment on other hardware is another one, so that each arm can show its own.
+    """
     known = {each["label"]: each for result in earlier for each in result["environments"]}
     run_ids = {run["id"]: object() for each in earlier for run in each["runs"]}
-    contents = {label: {**each, "label": ""} for label, each in known.items()}
+    contents = {label: each for result in earlier for label, each in _contents(result).items()}
     owners = {arm["label"]: known[arm["environment"]] for each in earlier for arm in each["arms"]}
     arm_labels = {label: object() for label in owners}
     own = {each["label"]: each for each in part["environments"]}
@@ -37,24 +42,40 @@ def told_apart(part: Result, earlier: Sequence[Result]) -> Result:
         facts = [(new.get(key), old and old.get(key)) for key in ("target", "torch", "python")]
         return [str(ours) for ours, theirs in facts if ours and ours != theirs] + new_day
 
+    arms = {
+        arm["label"]: _claim(
+            arm["label"],
+            object(),
+            arm_labels,
+            hints(own[arm["environment"]], owners.get(arm["label"])),
+        )
+        for arm in part["arms"]
+    }
+    namesakes = {
+        a["label"]: arms[a["label"]] for a in part["arms"] if a["label"] == a["environment"]
+    }
+    environments = {}
+    for label, content in _contents(part).items():
+        name = label if contents.get(label, content) == content else namesakes.get(label, label)
+        environments[label] = _claim(name, content, contents, hints(own[label], known.get(label)))
     return renamed(
         part,
         runs={run["id"]: _claim(run["id"], object(), run_ids) for run in part["runs"]},
         hosts=host_ids(part, earlier),
-        environments={
-            label: _claim(label, {**each, "label": ""}, contents, hints(each, known.get(label)))
-            for label, each in own.items()
-        },
-        arms={
-            arm["label"]: _claim(
-                arm["label"],
-                object(),
-                arm_labels,
-                hints(own[arm["environment"]], owners.get(arm["label"])),
-            )
-            for arm in part["arms"]
-        },
+        environments=environments,
+        arms=arms,
     )
+
+
+def _contents(part: Result) -> dict[str, object]:
+    """Each environment without its label, and with the hardware that it ran on."""
+    hardware = {host["id"]: json.dumps(host["hardware"], sort_keys=True) for host in part["hosts"]}
+    environment = {arm["label"]: arm["environment"] for arm in part["arms"]}
+    used = defaultdict(set)
+    for each in (each for case in part["cases"] for each in case["measurements"]):
+        if "host" in each:
+            used[environment[each["arm"]]].add(hardware[each["host"]])
+    return {e["label"]: ({**e, "label": ""}, used[e["label"]]) for e in part["environments"]}
 
 
 def _claim(name: str, content: Any, taken: dict[str, Any], hints: Iterable[str] = ()) -> str:

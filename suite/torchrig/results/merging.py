@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from torchrig.results.checks import untimed_arms
-from torchrig.results.document import Arm, Result
+from torchrig.results.document import Result
 from torchrig.results.identity import content_key
 from torchrig.results.labels import original_id, told_apart
+from torchrig.results.likeness import baselines_between_runs
 from torchrig.results.parts import split, united
 from torchrig.results.shards import joined, plan_hash, with_shard_warning
 from torchrig.results.unpaired import unpaired_comparisons
@@ -25,25 +25,15 @@ def merge(results: Sequence[Result]) -> Result:
     return compared(parts)
 
 
-def compared(parts: Sequence[Result]) -> Result:
-    """Unite parts, and compare the baselines of the later ones with the first one's."""
+def compared(parts: Sequence[Result], chosen: str | None = None) -> Result:
+    """Unite parts, and compare the baseline of each with `chosen` or its like in an earlier one."""
     distinct: list[Result] = []
     for part in parts:
         distinct.append(told_apart(with_shard_warning(part), distinct))
     result = united(distinct)
-    untimed = untimed_arms(result)  # they have no figure to compare with another run's
-    roots = [a for a in result["arms"] if a["baseline"] is None and a["label"] not in untimed]
-    leading = [arm for arm in roots if arm["run"] == roots[0]["run"]]
-    keys = {each["label"]: content_key(each) for each in result["environments"]}
-
-    def likeness(arm: Arm, other: Arm) -> tuple[bool, bool]:
-        same_environment = keys[arm["environment"]] == keys[other["environment"]]
-        return arm["params"] == other["params"], same_environment
-
-    for arm in roots:
-        if arm not in leading:
-            # --across gives a run a baseline in each environment.
-            baseline = max(leading, key=lambda other: likeness(arm, other))["label"]
+    baselines = baselines_between_runs(result, chosen)
+    for arm in result["arms"]:
+        if baseline := baselines.get(arm["label"]):
             arm["baseline"] = baseline
             result["comparisons"] += unpaired_comparisons(result["cases"], baseline, arm["label"])
     return result

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from torchrig.results.checks import untimed_arms
 from torchrig.results.document import Arm, Case, Comparison, Measurement, Result, Run, Shard
 
 
@@ -26,6 +27,17 @@ def split(result: Result) -> list[Result]:
     if len(groups) == 1:
         return [result]
     return [_part(result, runs) for runs in groups.values()]
+
+
+def unrelated_arms(result: Result) -> list[str]:
+    """Among several runs with figures, the baselines of those that are compared with no other."""
+    untimed, runs = untimed_arms(result), {arm["label"]: arm["run"] for arm in result["arms"]}
+    arms = [arm for arm in result["arms"] if arm["label"] not in untimed]
+    if len({arm["run"] for arm in arms}) < 2:
+        return []
+    pairs = ({arm["run"], runs[arm["baseline"]]} for arm in arms if arm["baseline"])
+    linked = {run for pair in pairs if len(pair) > 1 for run in pair}
+    return [arm["label"] for arm in arms if not arm["baseline"] and arm["run"] not in linked]
 
 
 def _part(result: Result, runs: list[Run]) -> Result:

@@ -74,9 +74,12 @@ def _histories(result: Result) -> Iterator[tuple[str, Axis, list[_Stop]]]:
     dates = {run["id"]: _date(run["started"]) for run in result["runs"]}
     groups: dict[str, list[_Stop]] = defaultdict(list)
     untimed = untimed_arms(result)
+    tools = {run["id"]: run["tool"]["name"] for run in result["runs"] if run["state"] == "imported"}
     for arm in (arm for arm in result["arms"] if arm["label"] not in untimed):
         environment = environments[arm["environment"]]
         words = [environment.get("target", ""), *(f"{k}={v}" for k, v in arm["params"].items())]
+        if "target" in environment:  # or another tool's times would join ours on that target
+            words.append(tools.get(arm["run"], ""))
         same = json.dumps([content_key(environment), arm["params"]], sort_keys=True)
         release = _release(environment.get("torch"))
         stop = _Stop(arm["label"], arm["run"], same, release, dates[arm["run"]])

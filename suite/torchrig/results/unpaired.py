@@ -1,11 +1,12 @@
 """Compare arms that did not take turns."""
 
+import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
 from torchrig.results.analysis import blank_comparison
 from torchrig.results.consistency import LARGEST, SMALLEST
-from torchrig.results.document import TIME, Case, Comparison, Measurement, step_times
+from torchrig.results.document import TIME, Case, Comparison, Measurement, Metric, step_times
 from torchrig.results.identity import obstacle
 from torchrig.stats.unpaired import unpaired_spread
 
@@ -19,18 +20,20 @@ def measurement_in(case: Case, arm: str) -> Measurement:
 def unpaired_comparisons(
     cases: Sequence[Case], baseline: str, candidate: str
 ) -> Iterator[Comparison]:
+    """For the cases that both have. Nobody asked the other run for the rest."""
     for case in cases:
-        if any(each["arm"] in (baseline, candidate) for each in case["measurements"]):
+        if {baseline, candidate} <= {each["arm"] for each in case["measurements"]}:
             sides = measurement_in(case, baseline), measurement_in(case, candidate)
             for metric in _metrics(*sides):
                 yield unpaired_comparison(case["id"], *sides, metric)
 
 
 def _metrics(baseline: Measurement, candidate: Measurement) -> list[str]:
-    """Our own measurements are compared by time, as within a run; imports by all they hold."""
+    """Our own measurements are compared by time, as within a run; imports by all they share."""
     if baseline["rounds"] or candidate["rounds"]:
         return [TIME]
-    return list(baseline["metrics"] | candidate["metrics"]) or [TIME]
+    shared = [name for name in baseline["metrics"] if name in candidate["metrics"]]
+    return shared or list(baseline["metrics"] | candidate["metrics"]) or [TIME]
 
 
 def unpaired_comparison(
@@ -54,9 +57,21 @@ def unpaired_comparison(
     if not SMALLEST <= ratio <= LARGEST:
         return {**comparison, "reason": f"there is no ratio from {old:g} to {new:g}"}
     comparison["ratio"] = ratio
-    if spread := unpaired_spread(_samples(baseline, metric), _samples(candidate, metric)):
+    samples = _samples(baseline, metric), _samples(candidate, metric)
+    if all(samples):
+        spread = unpaired_spread(*samples)
+    else:
+        spread = _summarised_spread(baseline["metrics"][metric], candidate["metrics"][metric])
+    if spread:
         comparison["low"], comparison["high"] = ratio / spread, ratio * spread
     return comparison
+
+
+def _summarised_spread(*sides: Metric) -> float | None:
+    """Banerjee's interval, which needs only each side's own. It is a little wider than Welch's."""
+    if not all(SMALLEST <= each.get("low", 0) <= each["high"] <= LARGEST for each in sides):
+        return None
+    return math.exp(math.hypot(*(math.log(each["high"] / each["low"]) / 2 for each in sides)))
 
 
 def _samples(measurement: Measurement, metric: str) -> list[float]:
