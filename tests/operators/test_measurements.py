@@ -76,9 +76,11 @@ for bad in ([], [timed(1, None), timed(2, None, stmt="a - b")]):
         print(error)
 """)
     document, empty, alike = printed.splitlines()
-    one, four = json.loads(document)["comparisons"]
+    result = json.loads(document)
+    [one], four = result["comparisons"], result["cases"][1]
     assert (one["case"], one["verdict"]) == ("add: s: d[threads=1]", "unpaired")
     assert one["ratio"] == pytest.approx(3)
-    assert four["baseline_status"] == "missing"
+    assert four["id"] == "add: s: d[threads=4]"
+    assert [(each["arm"], each["status"]) for each in four["measurements"]] == [("new", "ok")]
     assert "no measurements" in empty
     assert "differ in no label" in alike
