@@ -12,6 +12,12 @@ from typing import IO, Any, Callable, Generic, Literal, TypedDict, TypeVar, Unio
 
 FailureStatus = Literal["failed", "crashed", "timeout", "out_of_memory", "unsupported", "missing"]
 Collector = Literal["frozen", "thawed", "emptied"]
+MAY_BE_INHERITED = ("failed", "crashed", "out_of_memory")  # from an earlier case of the process
+# Slow imports that torch makes on first use and that are safe before a fork. Once a case has
+# needed one, the parent loads it.
+SYMBOLIC_SHAPES, DYNAMO = "torch.fx.experimental.symbolic_shapes", "torch._dynamo"
+TORCHVISION = "torchvision"
+PRELOADABLE = (SYMBOLIC_SHAPES, DYNAMO, TORCHVISION)
 RECORDED_CALLS = 3  # a cache or an optimizer's state shows from the second
 
 
@@ -51,8 +57,19 @@ class CpuSeconds(Done):
     own: float
 
 
+class Processor(TypedDict):
+    """A CPU that may be used. Hardware threads of one physical core have the same `core`."""
+
+    cpu: int
+    core: int
+    node: int
+
+
 class Description(Done):
-    """An environment and its device. An `exclusive` device admits one arm at a time."""
+    """An environment and its device. An `exclusive` device admits one arm at a time.
+
+    `gpus` has the UUID of each that it sees, if they are all of one kind and free for lanes.
+    """
 
     target: str
     python: str
@@ -65,6 +82,8 @@ class Description(Done):
     exclusive: bool
     warnings: list[str]
     available_memory: int
+    processors: list[Processor]
+    gpus: list[str]
 
 
 class Listing(Done):
@@ -103,7 +122,7 @@ class Conditions(TypedDict):
 
     `loaded` are slow imports that it needed, which its parent could have made. A case that
     `rebuilds` is cheap enough to build again for a cleaner sample. One that `waits` leaves work to
-    other threads or processes, and each block's time includes that.
+    other threads or processes, and each block's time includes that. A `solitary` one has neither.
     """
 
     step_ns: float
@@ -119,6 +138,7 @@ class Conditions(TypedDict):
     threads_asked: int
     loaded: list[str]
     waits: Waits
+    solitary: bool
 
 
 class Graphs(TypedDict):
@@ -171,6 +191,44 @@ class Timed(Done):
     page_faults: int
     readings: list[dict[str, Any]]
     graphs: Graphs
+
+
+class Series(TypedDict):
+    """In each of so many `turns`, make `lead_in` untimed calls and time `blocks` of so many calls.
+
+    A turn arrives by the arm's `own` pipe, and leaves by the `following` one. The arm that `leads`
+    starts the ring.
+    """
+
+    lead_in: int
+    blocks: list[int]
+    turns: int
+    own: str
+    following: str
+    leads: bool
+    most_seconds: float
+
+
+class TimedSeries(Done):
+    """It has fewer blocks than were asked for if time ran out. `own_ns` leaves out the waits.
+
+    `page_faults` are those of each turn's last block.
+    """
+
+    blocks_ns: list[int]
+    page_faults: int
+    own_ns: int
+    graphs: Graphs
+
+
+class Taken(Done):
+    replies: dict[str, Union[TimedSeries, Failure]]  # noqa: UP007  (read at run time by tests)
+
+
+class Cleared(Done):
+    """Whether a shared child is `fit` for another case."""
+
+    fit: bool
 
 
 class Sampled(Done):
@@ -289,6 +347,27 @@ class Usage(Request[CpuSeconds]):
     """Between rounds. It ends the shared children, whose time counts only once they have ended."""
 
 
+class Lane(TypedDict):
+    """With no `cores` it may use them all. The first of its `gpus` is its own."""
+
+    cores: list[int]
+    gpus: list[str]
+
+
+@dataclass(frozen=True)
+class Divide(Request[Done]):
+    """Fork a worker for each lane. Until all have exited, messages go as worker/lanes.py says."""
+
+    lanes: list[Lane]
+
+
+@dataclass(frozen=True)
+class TryPipe(Request[Done]):
+    """Write a byte to a named pipe of the host's, if it can be reached."""
+
+    path: str
+
+
 @dataclass(frozen=True)
 class Preload(Request[Done]):
     modules: list[str]
@@ -315,7 +394,7 @@ class Remove(Request[Done]):
 
 
 @dataclass(frozen=True)
-class Close(Request[Union[Done, Failure]]):
+class Close(Request[Union[Done, Cleared, Failure]]):
     """End the child in that slot. A shared one only lets go of its case, unless it has failed."""
 
     slot: str
@@ -382,7 +461,8 @@ class Open(ToChild[Opened]):
     """Start the child, which has `timeout` seconds in all, then build and warm up the case.
 
     With `inspect`, it also times the first call and looks at the data. Otherwise `waits` repeats
-    what the inspection found. A `new_interpreter` has none of the parent's slow imports.
+    what the inspection found. A `new_interpreter` has none of the parent's slow imports. Arms that
+    are built at the same time each have their own `place` among the cores.
 
     A `shared` child is kept for the arm's next such case. Where a case may come after others, the
     host's memory is `counted_warm`: only what a step adds to the process after its warm-up.
@@ -393,7 +473,7 @@ class Open(ToChild[Opened]):
     allocator: str
     inspect: bool
     warm_calls: int
-    lane: int
+    place: int
     padding: int
     waits: Waits = ""
     new_interpreter: bool = False
@@ -408,6 +488,20 @@ class Block(ToChild[Timed]):
     calls: int
     lead_in: int
     single: bool
+
+
+@dataclass(frozen=True)
+class TakeTurns(Request[Taken]):
+    """The children in these slots each run their series, all at once."""
+
+    series: dict[str, Series]
+
+
+@dataclass(frozen=True)
+class RunSeries(ToChild[TimedSeries]):
+    """From the worker, for one part of TakeTurns."""
+
+    series: Series
 
 
 @dataclass(frozen=True)

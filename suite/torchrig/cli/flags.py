@@ -155,6 +155,13 @@ _progress_options = group(
         show_default=True,
         help="For one case, arm and round.",
     ),
+    click.option(
+        "--lanes",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Measure this many cases at once, each on its own cores or GPU.  "
+        "[default: as the machine allows]",
+    ),
     click.option("--dry-run", is_flag=True, help="Print the plan and its estimated cost."),
     click.option(
         "--out",

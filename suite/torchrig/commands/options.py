@@ -79,6 +79,7 @@ class RunOptions(EnvironmentOptions):
     format_: str
     timed: bool = True
     sustain: float | None = None
+    lanes: int | None = None
 
     def settings(self, seed: int) -> Settings:
         limits = self.margin, self.rounds, self.budget, self.timeout
@@ -89,4 +90,5 @@ class RunOptions(EnvironmentOptions):
             flags=self.hosting_flags(),
             timed=self.timed,
             sustain=self.sustain,
+            lanes=self.lanes,
         )

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from torchrig.measure.run_state import Entry
+from torchrig.measure.run_state import Entry, RunState
 
 
 class Display:
@@ -56,7 +56,7 @@ class Display:
             self._bar.update(self._task, description=shown, completed=self._begun, refresh=True)
             self._begun += 1
 
-    def measured(self, entry: Entry) -> None:
+    def measured(self, entry: Entry, run_state: RunState) -> None:
         if self._announce:
             drawn = self._bar.live.is_started
             self._bar.live.stop()

@@ -3,8 +3,8 @@
 import os
 import uuid
 from base64 import b64encode
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,23 @@ from typing import Any
 import psutil
 
 from torchrig.bundled import PACKAGE
-from torchrig.environments.runtimes.interface import Process, Runtime
+from torchrig.environments.lane_streams import LaneStreams
+from torchrig.environments.runtimes.interface import EXIT_SECONDS, Process, Runtime
 from torchrig.environments.secrets import without_secrets
 from torchrig.errors import MeasureError
-from torchrig.protocol import Append, Inquiry, Open, Read, Reply, Request, Startup, decode, encode
+from torchrig.protocol import (
+    Append,
+    Divide,
+    Inquiry,
+    Lane,
+    Open,
+    Read,
+    Reply,
+    Request,
+    Startup,
+    decode,
+    encode,
+)
 
 START_SECONDS = 600  # a first import of torch from a network disk
 _GRACE_SECONDS = 30  # past a child's own timeout, which the worker enforces
@@ -60,31 +73,52 @@ def other_hosts() -> int:
 
 
 class Worker:
-    """Creating one only starts it. `receive` then waits until it has imported torch.
+    """An interpreter, or one of its lanes.
 
     `faulted` is set by any reply that a broken device could have caused.
     """
 
-    def __init__(
-        self,
-        label: str,
-        runtime: Runtime,
-        variables: Mapping[str, str],
-        padding: int,
-        spawn: bool = False,
-    ) -> None:
-        self._label, self._pending = label, bytearray()
-        self._variables = {**os.environ, **variables}
-        self._process: Process | None = None
+    def __init__(self, label: str, process: Process, variables: Mapping[str, str]) -> None:
+        self._label, self._pending, self._variables = label, bytearray(), variables
+        self._process: Process | None = process
         self._patience: float = START_SECONDS
         self.faulted = False
+
+    @classmethod
+    def start(
+        cls, label: str, runtime: Runtime, variables: Mapping[str, str], padding: int, spawn: bool
+    ) -> "Worker":
+        """`receive` then waits until it has imported torch."""
         try:
-            self._process = runtime.start(["-c", _BOOTSTRAP, _HOST], variables)
+            process = runtime.start(["-c", _BOOTSTRAP, _HOST], variables)
         except OSError as error:
-            raise self._lost(f"did not start: {error}") from error
-        self._write(
+            raise WorkerLost(f"The interpreter of {label} did not start: {error}.") from error
+        worker = cls(label, process, {**os.environ, **variables})
+        worker._write(
             Startup(code=worker_code(), scratch=runtime.scratch, padding=padding, spawn=spawn)
         )
+        return worker
+
+    @contextmanager
+    def divided(self, lanes: list[Lane]) -> Iterator[list["Worker"]]:
+        """A worker for each lane, which a thread may use. After an error they only raise."""
+        assert self._process is not None
+        self.ask(Divide(lanes))
+        streams = LaneStreams(self._process, len(lanes))
+        workers = [Worker(self._label, each, self._variables) for each in streams.lanes]
+        try:
+            yield workers
+            for worker in workers:
+                worker.release()
+            if not streams.finish(_GRACE_SECONDS):
+                raise WorkerLost(f"The interpreter of {self._label} has gone.")
+        except BaseException as error:
+            streams.abandon()
+            self.release()
+            streams.finish(EXIT_SECONDS)  # so that no thread is reading when it is closed
+            if isinstance(error, WorkerLost):
+                raise WorkerLost(f"{error}\n{self.end()}".strip()) from error
+            raise
 
     def send(self, request: Request[Any]) -> None:
         if isinstance(request, Open | Inquiry):
@@ -133,8 +167,10 @@ class Worker:
         self._pending += data
 
     def _without_secrets(self, part: dict[str, Any]) -> dict[str, Any]:
-        texts = [key for key in ("reason", "traceback", "text") if isinstance(part.get(key), str)]
-        return part | {key: without_secrets(part[key], self._variables) for key in texts}
+        for key in ("reason", "traceback", "text"):
+            if isinstance(part.get(key), str):
+                part[key] = without_secrets(part[key], self._variables)
+        return part
 
     def ask(self, request: Request[Reply]) -> Reply:
         self.send(request)

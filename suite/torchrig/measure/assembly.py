@@ -113,6 +113,9 @@ def _run(
         del run["analysis"], run["rounds"]
     if settings.sustain is not None:
         run["plan"]["sustain_s"] = settings.sustain
+    lanes = sorted(run_state.lanes, key=lambda each: (len(each["cores"]), *each.values()))
+    used = [{"cores": each["cores"], "gpu": next(iter(each["gpus"]), None)} for each in lanes]
+    run["details"] = {"lanes": {"asked": settings.lanes, "used": used}}
     if plan.shard:
         run["plan"]["shard"] = cast(document.Shard, asdict(plan.shard))
     return run
@@ -123,6 +126,8 @@ def _case(record: CaseRecord, plan: Plan, probes: Probes) -> document.Case:
     warnings += case_warnings(record.case) if plan.settings.timed else []
     if record.turns == "round" and len(plan.arms) > 1:
         warnings.append("The arms could not be resident together, so they took turns by round.")
+    if record.alone:
+        warnings.append(f"{record.alone}. That did not happen alone, so it was then kept alone.")
     case: document.Case = {
         "id": record.case.id,
         "workload": record.case.workload.name,

@@ -1,25 +1,40 @@
-"""The live interpreters: a fresh one for each environment in each round."""
+"""The live interpreters: a fresh one for each environment in each round, and each allocator."""
 
 import os
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from random import Random
 from types import TracebackType
+from typing import NamedTuple
 
 from torchrig.environments.building import Built
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import no_device
 from torchrig.environments.workers import START_SECONDS, Worker, WorkerLost, other_hosts
 from torchrig.errors import BuildError, MeasureError
-from torchrig.protocol import Description, Failure, Inquiry, Probe, Reply, Request
+from torchrig.measure.pipes import Pipes, open_pipes
+from torchrig.protocol import Description, Failure, Inquiry, Lane, Probe, Reply, Request
 
 Workers = dict[str, Worker]
 
 MAX_PADDING = 1 << 16  # bytes; under glibc's mmap threshold, so that it moves the heap
 _ENGINE_SECONDS = 20
 _INTERPRETER_BYTES = 1 << 30  # twice what one takes with torch loaded, to leave room for cases
+# glibc's cache of small blocks takes the offcuts of an aligned one. A step's result then alternates
+# between two addresses in some processes and not in others, which can double its time.
+_TUNABLES, _NO_THREAD_CACHE = "GLIBC_TUNABLES", "glibc.malloc.tcache_count=0"
+
+
+class Sitting(NamedTuple):
+    """The cases of one round that have one allocator, which is set as an interpreter starts."""
+
+    round: int
+    allocator: str = "stock"
+
+
+_PROBING = Sitting(0)
 
 
 class WorkerPool:
@@ -27,6 +42,7 @@ class WorkerPool:
 
     `probes` is filled on entry. One that is not `probing` needs no device, and only inquires.
     With `timed_imports`, no round gets an interpreter that had to read torch from the disk.
+    It has `pipes` if every environment can reach them.
     """
 
     def __init__(
@@ -40,7 +56,9 @@ class WorkerPool:
         self.probes: dict[str, Description] = {}
         self._seed, self._probing, self._timed_imports = seed, probing, timed_imports
         self._cold = False
-        self._by_round: dict[int, Workers] = {}
+        self.pipes: Pipes | None = None
+        self._untried: Pipes | None = None
+        self._started: dict[Sitting, Workers] = {}
         self._runtimes = ExitStack()
         self._files: dict[str, Mapping[str, Path]] = {}
         self._supplied: set[str] = set()
@@ -70,32 +88,47 @@ class WorkerPool:
         replies: dict[str, Reply | Failure] = {}
         # One at a time on a device, which may admit only one process.
         for group in (on_cpu, *([spec] for spec in specs if spec.target != "cpu")):
-            replies |= ask_all(self._by_round[0], {spec.label: inquiry_for(spec) for spec in group})
+            replies |= ask_all(
+                self._started[_PROBING], {spec.label: inquiry_for(spec) for spec in group}
+            )
         return {label: replies[label] for label in self.environments}
 
     def supply(self, label: str, files: Mapping[str, Path]) -> None:
         """Have files, by name, in an environment's `files_folder` from its next round on."""
         self._files[label] = files
 
-    def workers(self, number: int, last: int) -> Workers:
-        """The workers of round `number`. Those up to round `last` start too, if there is room.
+    def workers(self, sitting: Sitting, upcoming: Sequence[Sitting] = ()) -> Workers:
+        """Those of `upcoming` sittings start too, as far as there is room.
 
         All have finished importing on return, and a waiting one uses no CPU.
         """
-        if number not in self._by_round:
+        if sitting not in self._started:
             # The probe's workers have served no case, so the first round may have them.
-            if self._cold and self._timed_imports:
-                self.dismiss(0)
-            if spare := self._by_round.pop(0, None):
-                self._by_round[number] = spare
+            if sitting.allocator == "fixed" or (self._cold and self._timed_imports):
+                self.dismiss(_PROBING)
+            if spare := self._started.pop(_PROBING, None):
+                self._started[sitting] = spare
             else:
-                self._start(range(number, min(last + 1, number + self._room())))
+                lacking = [each for each in upcoming if each not in self._started]
+                self._start([sitting, *lacking][: self._room()])
+        if self._untried:
+            reached = all(map(self._untried.reach, self._started[sitting].values()))
+            self.pipes, self._untried = self._untried if reached else None, None
         for label in self._files.keys() - self._supplied:
             folder = files_folder(self.environments[label])
             for name, path in self._files[label].items():
-                self._by_round[number][label].send_file(path, f"{folder}/{name}")
+                self._started[sitting][label].send_file(path, f"{folder}/{name}")
             self._supplied.add(label)
-        return self._by_round[number]
+        return self._started[sitting]
+
+    @contextmanager
+    def divided(self, workers: Workers, lanes: list[Lane]) -> Iterator[list[Workers]]:
+        """The workers of each lane."""
+        with ExitStack() as stack:
+            parts = {k: stack.enter_context(worker.divided(lanes)) for k, worker in workers.items()}
+            yield [
+                dict(zip(parts, each, strict=True)) for each in zip(*parts.values(), strict=True)
+            ]
 
     def require_devices(self, workers: Workers) -> None:
         """After a case. Its failure is the case's own only if a new process can use the device."""
@@ -109,8 +142,8 @@ class WorkerPool:
                     )
             worker.faulted = False
 
-    def dismiss(self, number: int) -> None:
-        workers = self._by_round.pop(number, {}).values()
+    def dismiss(self, sitting: Sitting) -> None:
+        workers = self._started.pop(sitting, {}).values()
         for worker in workers:
             worker.release()
         for worker in workers:
@@ -133,45 +166,48 @@ class WorkerPool:
         return other_hosts()
 
     def close(self) -> None:
-        for workers in self._by_round.values():
+        for workers in self._started.values():
             for worker in workers.values():
                 worker.release()
         # The runtimes go first: a container takes its interpreters with it, however busy they are.
         try:
             self._runtimes.close()
         finally:
-            for number in list(self._by_round):
-                self.dismiss(number)
+            for sitting in list(self._started):
+                self.dismiss(sitting)
 
     def _room(self) -> int:
         memory = min(probe["available_memory"] for probe in self.probes.values())
         return int(max(1, min(self.cores, memory // _INTERPRETER_BYTES) // len(self.environments)))
 
-    def _start(self, numbers: Collection[int]) -> None:
-        for number in numbers:
-            workers = self._by_round[number] = {}
+    def _start(self, sittings: Collection[Sitting]) -> None:
+        for sitting in sittings:
+            workers = self._started[sitting] = {}
             for label, built in self.environments.items():
                 # Each arm draws its own, so that no lucky layout stays with one of them.
-                random = Random(f"{self._seed}/{number}/{label}")
+                random = Random(f"{self._seed}/{sitting.round}/{label}")
                 # But the first round compares outputs, where sets must iterate in one order.
-                hashing = Random(self._seed) if number <= 1 else random
+                hashing = Random(self._seed) if sitting.round <= 1 else random
                 variables = {
                     "PYTHONHASHSEED": str(hashing.randrange(1, 1 << 32)),
                     # Or a library's `is_available()` would start CUDA before the fork.
                     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
                     **built.spec.variables,
                 }
+                if sitting.allocator == "fixed":
+                    theirs = self.probes[label]["variables"].get(_TUNABLES)
+                    variables[_TUNABLES] = ":".join(filter(None, [_NO_THREAD_CACHE, theirs]))
                 spawn = os.environ.get("TORCHRIG_SPAWN") == "1"
-                workers[label] = Worker(
+                workers[label] = Worker.start(
                     label, built.runtime, variables, random.randrange(MAX_PADDING), spawn
                 )
-        for number in numbers:
-            for worker in self._by_round[number].values():
+        for sitting in sittings:
+            for worker in self._started[sitting].values():
                 self._cold |= worker.receive()["cold"]
 
     def _probe(self) -> None:
         try:
-            self._start([0])
+            self._start([_PROBING])
         except WorkerLost as error:
             raise BuildError(
                 f"{error}\nAn environment needs Python 3.8 or later, with torch."
@@ -185,9 +221,10 @@ class WorkerPool:
             self.probes[label] = reply
 
     def _open_runtimes(self) -> None:
+        pipes = self._untried = self._runtimes.enter_context(open_pipes())
         for built in self.environments.values():
             self._runtimes.callback(built.runtime.close)
-            built.runtime.open()
+            built.runtime.open(pipes.folder)
 
 
 def _probe_of(spec: EnvironmentSpec) -> Probe:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field
 from statistics import median
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from torchrig.metrics.kinds import RatioMetric
 from torchrig.metrics.registry import METRICS, sampled_metrics, screened_metrics
 from torchrig.plan.cases import Case
 from torchrig.plan.planning import ONE_ARM_ROUNDS, Arm, Plan
-from torchrig.protocol import Conditions, Failure, FirstCall, Graphs, Profiled, Start, Warned
+from torchrig.protocol import Conditions, Failure, FirstCall, Graphs, Lane, Profiled, Start, Warned
 from torchrig.results.document import (
     Agreement,
     OutputCheck,
@@ -18,6 +18,7 @@ from torchrig.results.document import (
     SustainedPlot,
     step_times,
 )
+from torchrig.stats.verdicts import observation, spread
 
 Turns = Literal["block", "round"]
 Reading = dict[str, Any]
@@ -35,7 +36,8 @@ class Outcome(TypedDict):
     each sampled metric, unless taking them ended in a `sample_failure`.
 
     `start`, `graphs`, `screens`, the sustained run's `plot` and its length come with the first
-    round too. `cost_samples` are of screened metrics, and `cost_failure` names one that failed.
+    round too, as do the calls of its `lead_in`.
+    `cost_samples` are of screened metrics, and `cost_failure` names one that failed.
     """
 
     status: Status
@@ -43,6 +45,7 @@ class Outcome(TypedDict):
     traceback: NotRequired[str]
     round: NotRequired[Round]
     inspection: NotRequired[Inspection]
+    lead_in: NotRequired[int]
     loaded: NotRequired[list[str]]
     readings: NotRequired[list[list[Reading]]]
     costs: NotRequired[dict[str, float]]
@@ -63,13 +66,26 @@ class Outcome(TypedDict):
 
 
 class Entry(TypedDict):
-    """`seconds` is what it all cost, which the estimates are fitted to."""
+    """`seconds` is what it all cost, which the estimates are fitted to.
+
+    With no `lane` it had the whole machine. `alone` says what went wrong beside or after other
+    cases, and did not when it was tried again without them.
+    """
 
     case: str
     round: int
     turns: Turns
     arms: dict[str, Outcome]
     seconds: NotRequired[float]
+    lane: NotRequired[Lane]
+    alone: NotRequired[str]
+
+
+class Noise(NamedTuple):
+    """One round of an arm against its baseline: the centre and the spread of its log ratios."""
+
+    observation: float
+    spread: float
 
 
 @dataclass
@@ -93,6 +109,8 @@ class ArmRecord:
     new_warnings: list[Warned] | None = None
     against_eager: Agreement | None = None
     eager_unchecked: str | None = None
+    lead_in: int = 0
+    noise: list[Noise] = field(default_factory=list)
 
     @property
     def step_ns(self) -> float | None:
@@ -104,6 +122,8 @@ class CaseRecord:
     """`sampling` says whether its next round should read the sampled metrics.
 
     `confirming` has, for each screened metric, the arms whose next round should sample it.
+    One that is `alone`, for that reason, gets the whole machine and processes of its own.
+    `seconds` is what its last round cost.
     """
 
     case: Case
@@ -113,6 +133,11 @@ class CaseRecord:
     sampling: bool = True
     confirming: dict[str, set[str]] = field(default_factory=dict)
     sustained_calls: int | None = None
+    alone: str | None = None
+    seconds: float = field(default=0, compare=False)
+
+    def in_arm(self, arm: Arm) -> Case:
+        return self.case.with_values(arm.params) if arm.params else self.case
 
     @property
     def imports_slowly(self) -> bool:
@@ -124,6 +149,7 @@ class RunState:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.rounds: list[RunRound] = []
+        self.lanes: list[Lane] = []
         self.cases = {
             case.id: CaseRecord(case, {arm.label: ArmRecord() for arm in plan.arms})
             for case in plan.cases
@@ -133,6 +159,9 @@ class RunState:
     def enter(self, entry: Entry) -> None:
         record = self.cases[entry["case"]]
         record.done, record.turns = entry["round"], entry["turns"]
+        record.alone, record.seconds = entry.get("alone", record.alone), entry.get("seconds", 0)
+        if "lane" in entry and entry["lane"] not in self.lanes:
+            self.lanes.append(entry["lane"])
         for label, outcome in entry["arms"].items():
             arm = record.arms[label]
             arm.inspection = outcome.get("inspection", arm.inspection)
@@ -149,6 +178,10 @@ class RunState:
                 _enter_figures(arm, outcome)
             else:
                 arm.failure = outcome
+        for label, baseline in self._candidates:
+            sides = [entry["arms"].get(each) for each in (baseline, label)]
+            if len(times := [step_times(s["round"]) for s in sides if s and "round" in s]) == 2:
+                record.arms[label].noise.append(Noise(observation(*times), spread(*times)))
         record.sampling &= not all(
             metric.is_slight(arm) for metric in sampled_metrics() for arm in record.arms.values()
         )
@@ -205,6 +238,7 @@ class RunState:
 
 
 def _enter_figures(arm: ArmRecord, outcome: Outcome) -> None:
+    arm.lead_in = outcome.get("lead_in", arm.lead_in)
     arm.start = outcome.get("start", arm.start)
     arm.graphs = outcome.get("graphs", arm.graphs)
     arm.screens = outcome.get("screens", arm.screens)

@@ -2,31 +2,36 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from random import Random
 from typing import Protocol
 
 from torchrig.environments.workers import WorkerLost
-from torchrig.measure.drivers.checks import check_case
-from torchrig.measure.drivers.steps import measure_case
 from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.journal import Journal
-from torchrig.measure.pool import WorkerPool, Workers, ask_all
+from torchrig.measure.lane_visits import LaneVisitor
+from torchrig.measure.lanes import layout_for
+from torchrig.measure.load import MachineLoad
+from torchrig.measure.neighbours import suspicion
+from torchrig.measure.pool import Sitting, WorkerPool
 from torchrig.measure.run_state import CaseRecord, Entry, RunState
-from torchrig.protocol import Preload, Usage
-from torchrig.results.document import RunRound, State
+from torchrig.protocol import Lane
+from torchrig.results.document import State
 
 RETRIES = 2  # of one round, after an interpreter or a container has gone
+_MOST_AHEAD = 64  # rounds whose interpreters may start early
+_LONG_SHARE = 1 / 8  # of a lane's work; such a case starts early, or the other lanes would wait
 
 
 class Progress(Protocol):
-    """Called only between cases, so that drawing never competes with a block."""
+    """Called only between a lane's cases."""
 
     def round(self, number: int, cases: int) -> None: ...
 
     def case(self, case_id: str) -> None: ...
 
-    def measured(self, entry: Entry) -> None: ...
+    def measured(self, entry: Entry, run_state: RunState) -> None: ...
 
     def note(self, text: str) -> None: ...
 
@@ -43,6 +48,8 @@ class Scheduler:
         self._run_state, self._pool, self._journal = run_state, pool, journal
         self._plan, self._progress, self._clock = run_state.plan, progress, clock
         self._deadline = clock() + (self._plan.settings.budget or math.inf)
+        self._layout = layout_for(self._plan, pool.probes)
+        self._cores = {name: self._cores_for(record) for name, record in run_state.cases.items()}
 
     def run(self) -> State:
         losses = 0
@@ -63,54 +70,86 @@ class Scheduler:
                 self._pool.restart()
 
     def _round(self, number: int, records: list[CaseRecord]) -> None:
-        settings = self._plan.settings
         self._progress.round(number, len(records))
+        shuffled = Random(f"{self._plan.settings.seed}/{number}").sample(records, len(records))
         next_look = next(look.rounds for look in self._plan.rule.looks if look.rounds >= number)
-        workers = self._pool.workers(number, last=next_look)
-        context = RoundContext(self._pool, workers, number, self._plan)
-        loaded: dict[str, set[str]] = {label: set() for label in workers}
-        self._preload(workers, records, loaded)
-        previous: list[CaseRecord] = []
-        started, others_before = self._clock(), _others_cpu_seconds(workers)
-        other_runs = self._pool.other_runs()
-        for record in Random(f"{settings.seed}/{number}").sample(records, len(records)):
-            if (begun := self._clock()) >= self._deadline:
+        allocators = sorted(set(map(self._allocator_for, records)), reverse=True)
+        later = range(number, min(next_look, number + _MOST_AHEAD) + 1)
+        sittings = [Sitting(each, allocator) for each in later for allocator in allocators]
+        load = MachineLoad(self._pool, self._clock)
+        for index, sitting in enumerate(sittings[: len(allocators)]):
+            if index and self._clock() >= self._deadline:
                 break
-            self._preload(workers, previous, loaded)
-            self._progress.case(record.case.id)
-            driver = measure_case if settings.timed else check_case
-            entry = driver(context, record, self._run_state.open_arms(record))
-            self._pool.require_devices(workers)  # before the journal can blame the case
-            entry["seconds"] = round(self._clock() - begun, 3)
-            self._journal.add_entry(entry)
-            self._progress.measured(entry)
-            previous = [record]
-        seconds, others_after = self._clock() - started, _others_cpu_seconds(workers)
-        other_cpu = None
-        if others_before is not None and others_after is not None and seconds > 0:
-            other_cpu = round(max(0.0, others_after - others_before) / seconds, 2)
-        summary: RunRound = {"round": number, "seconds": seconds, "other_cpu": other_cpu}
-        if other_runs := max(other_runs, self._pool.other_runs()):
-            summary["other_runs"] = other_runs
-        self._journal.add_round(summary)
-        self._pool.dismiss(number)
+            workers = self._pool.workers(sitting, upcoming=sittings[index + 1 :])
+            machine = LaneVisitor(
+                RoundContext(self._pool, workers, number, self._plan), self._clock
+            )
+            due = [each for each in shuffled if self._allocator_for(each) == sitting.allocator]
+            machine.preload(due)
+            with load.watching(workers):
+                self._visit_all(machine, due)
+            self._pool.dismiss(sitting)
+        self._journal.add_round(load.summary(number))
 
-    def _preload(
-        self, workers: Workers, records: Sequence[CaseRecord], loaded: dict[str, set[str]]
-    ) -> None:
-        """Have each parent import what these cases' children had to import for themselves."""
-        needed: dict[str, set[str]] = {label: set() for label in workers}
+    def _visit_all(self, machine: LaneVisitor, records: list[CaseRecord]) -> None:
+        """In lanes, the narrowest first, and then those that need the whole machine."""
+        done, suspicions = records[0].done, dict[str, str]()
+        for cores in sorted({self._cores[record.case.id] for record in records}):
+            alike = [r for r in records if self._cores[r.case.id] == cores and not r.alone]
+            if len(lanes := self._layout.lanes(cores)[: len(alike)]) > 1:
+                suspicions |= self._side_by_side(machine, lanes, alike)
+        for record in self._in_time([record for record in records if record.done == done]):
+            entry = machine.visit(record, self._run_state.open_arms(record))
+            if (earlier := suspicions.get(record.case.id)) and not suspicion(record, entry):
+                entry["alone"] = earlier
+            self._enter(entry)
+
+    def _side_by_side(
+        self, machine: LaneVisitor, lanes: list[Lane], records: list[CaseRecord]
+    ) -> dict[str, str]:
+        """Returns, by case, what a neighbour may have caused. Those cases are not entered."""
+        long = _LONG_SHARE * sum(record.seconds for record in records) / len(lanes)
+        waiting = self._in_time(sorted(records, key=lambda record: -max(long, record.seconds)))
+        busy: dict[Future[Entry], LaneVisitor] = {}
+        suspicions = {}
+
+        def begin(visitor: LaneVisitor) -> None:
+            if record := next(waiting, None):
+                arms = self._run_state.open_arms(record)
+                busy[threads.submit(visitor.visit, record, arms)] = visitor
+
+        # The lanes are left first, which frees any thread that still waits for one.
+        with ThreadPoolExecutor(len(lanes)) as threads, machine.divided(lanes) as visitors:
+            for visitor in visitors:
+                begin(visitor)
+            while busy:
+                for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                    entry, visitor = future.result(), busy.pop(future)
+                    if found := suspicion(self._run_state.cases[entry["case"]], entry):
+                        suspicions[entry["case"]] = found
+                    else:
+                        self._enter(entry)
+                    begin(visitor)
+        return suspicions
+
+    def _in_time(self, records: Sequence[CaseRecord]) -> Iterator[CaseRecord]:
         for record in records:
-            for arm in self._plan.arms:
-                needed[arm.environment] |= record.arms[arm.label].loaded - loaded[arm.environment]
-        ask_all(workers, {k: Preload(sorted(v)) for k, v in needed.items() if v})
-        for label, modules in needed.items():
-            loaded[label] |= modules
+            if self._clock() >= self._deadline:
+                return
+            self._progress.case(record.case.id)
+            yield record
 
+    def _enter(self, entry: Entry) -> None:
+        self._journal.add_entry(entry)
+        self._progress.measured(entry, self._run_state)
 
-def _others_cpu_seconds(workers: Workers) -> float | None:
-    """A counter of the machine's CPU time less ours. Only its differences mean anything."""
-    usage = list(ask_all(workers, {label: Usage() for label in workers}).values())
-    if (machine := usage[0]["machine"]) is None:
-        return None
-    return machine - sum(each["own"] for each in usage) - time.process_time()
+    def _cores_for(self, record: CaseRecord) -> float:
+        """Those that its lane must have. An arm on a GPU is not kept to any."""
+        arms = [a for a in self._plan.arms if self._pool.probes[a.environment]["target"] != "cuda"]
+        asked = [record.in_arm(arm).axes["threads"] for arm in arms]
+        return max((each if isinstance(each, int) else math.inf for each in asked), default=0)
+
+    def _allocator_for(self, record: CaseRecord) -> str:
+        """Only a time on the CPU depends on it."""
+        on_cpus = all(probe["target"] == "cpu" for probe in self._pool.probes.values())
+        return record.case.allocator if on_cpus and self._plan.settings.timed else "stock"

@@ -77,7 +77,7 @@ def _gpu_seconds(plan: Plan, on_gpus: Mapping[str, int]) -> tuple[float, float]:
     each, once = 0.0, _CUDA_START * len(on_gpus)
     for arm in (arm for arm in plan.arms if arm.environment in on_gpus):
         cases = [case.with_values(arm.params) for case in plan.cases]
-        shared = [case for case in cases if can_share(case) and max(on_gpus.values()) == 1]
+        shared = [case for case in cases if can_share(case, "cuda") and max(on_gpus.values()) == 1]
         alone = len(cases) - len(shared)
         each += _CUDA_START * (bool(shared) + alone)
         if plan.settings.timed:

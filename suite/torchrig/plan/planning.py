@@ -46,7 +46,8 @@ class Settings:
     `flags` are those that the environments need, beside their specs, to run a case again.
     A `profiled` round ends with each arm under the profiler. A plan that is not `timed` has one
     round, which only compares outputs and warnings. `sustain` is the seconds of a sustained run
-    where they are not the usual ones, and 0 turns the screens off.
+    where they are not the usual ones, and 0 turns the screens off. With no number of `lanes`, the
+    machine decides.
     """
 
     seed: int
@@ -61,6 +62,7 @@ class Settings:
     profiled: bool = False
     timed: bool = True
     sustain: float | None = None
+    lanes: int | None = None
 
 
 @dataclass(frozen=True)

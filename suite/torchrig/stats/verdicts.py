@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from statistics import median
+from statistics import median, quantiles
 from typing import Literal
 
 from torchrig.stats.intervals import Sample
@@ -18,6 +18,7 @@ _DOUBLINGS = 8
 _DOUBLINGS_SHARE = 0.2
 _FORECAST_LIMIT = 1000  # rounds; an estimate that needs more sits on the margin
 _POWER = 0.8
+_QUARTILES_APART = 1.349  # standard deviations, in a normal distribution
 
 Verdict = Literal["slower", "faster", "same", "undecided"]
 
@@ -64,6 +65,15 @@ def plan_looks(rounds: int | None = None, open_ended: bool = False) -> tuple[Loo
 def observation(baseline: Sequence[float], candidate: Sequence[float]) -> float:
     """One round's number: the median log ratio of blocks that ran next to each other."""
     return median(math.log(c / b) for b, c in zip(baseline, candidate, strict=True))
+
+
+def spread(baseline: Sequence[float], candidate: Sequence[float]) -> float:
+    """The standard deviation of those log ratios, from their quartiles."""
+    logs = [math.log(c / b) for b, c in zip(baseline, candidate, strict=True)]
+    if len(logs) < 2:
+        return math.inf
+    low, _, high = quantiles(logs)
+    return (high - low) / _QUARTILES_APART
 
 
 def judge(observations: Sequence[float], rule: Rule) -> Judgement:

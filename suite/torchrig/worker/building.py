@@ -7,11 +7,10 @@ from contextlib import nullcontext
 from importlib import import_module
 from typing import Callable, ContextManager
 
-from torchrig.protocol import Build
+from torchrig.protocol import PRELOADABLE, Build
 from torchrig.worker import conditions
 from torchrig.worker.devices import DEVICES
 from torchrig.worker.failures import Failed
-from torchrig.worker.imports import PRELOADABLE
 from torchrig.workloads.interface import Request, Step
 
 
@@ -38,6 +37,7 @@ class Builder:
                 name=(build["arm"], build["case"]),
                 cache=build["compile_cache"],
                 files=build["files"],
+                draws=f"{build['scratch']}/draws",
                 importing=importing,
             )
         )

@@ -8,12 +8,21 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import IO, Any
 
 from torchrig import protocol
-from torchrig.protocol import Close, Failure, FailureStatus, Open, Request, Sample, Sustain
+from torchrig.protocol import (
+    Close,
+    Failure,
+    FailureStatus,
+    Open,
+    Request,
+    RunSeries,
+    Sample,
+    Sustain,
+)
 from torchrig.worker import machine
 from torchrig.worker.process_tree import TreeWatch
 
@@ -33,7 +42,7 @@ class HostGone(Exception):
 
 
 class Child:
-    """It is `sound` until it gives a failure for an answer."""
+    """It is `sound` until it gives a failure for an answer, or says that it is unfit."""
 
     def __init__(self, host: IO[bytes], timeout: float, spawn: bool) -> None:
         self._host, self.sound = host, True
@@ -54,9 +63,15 @@ class Child:
 
     def ask(self, request: Request[Any]) -> Any:
         """The child runs only during this call: an idle OpenMP pool would spin."""
+        return self.tell(request)()
+
+    def tell(self, request: Request[Any]) -> Callable[[], Any]:
+        """Let it start on a request. The function that is returned waits for its reply."""
         if isinstance(request, (Sustain, Close)):
             self._spent = 0
-        reads_peak = isinstance(request, Sample) or (isinstance(request, Open) and request.inspect)
+        reads_peak = isinstance(request, Sample) or (
+            isinstance(request, Open) and request.inspect and not request.shared
+        )
         watch = TreeWatch(self.pid) if reads_peak else None
         if watch:
             watch.look()
@@ -64,15 +79,19 @@ class Child:
         self._signal(signal.SIGCONT)
         with suppress(BrokenPipeError):
             protocol.send(self._requests, request)
-        reply = self._await(started + self._timeout - self._spent, watch)
-        self._spent += time.monotonic() - started
+        for_others = request.series["most_seconds"] if isinstance(request, RunSeries) else 0
+        return lambda: self._reply(started, for_others, watch)
+
+    def _reply(self, started: float, for_others: float, watch: TreeWatch | None) -> Any:
+        reply = self._await(started + self._timeout - self._spent + for_others, watch)
+        self._spent += reply["own_ns"] / 1e9 if "own_ns" in reply else time.monotonic() - started
         if self._exit is None:
             self._signal(signal.SIGSTOP)
             self._wait(os.WUNTRACED)
         if watch and reply["status"] == "ok":
             watch.look()
             _add_tree_peak(reply, watch)
-        self.sound &= reply["status"] == "ok"
+        self.sound &= reply["status"] == "ok" and reply.get("fit", True)
         return reply
 
     def end(self) -> None:
@@ -90,11 +109,11 @@ class Child:
         watched = [self._replies.fileno(), self._output, self._host.fileno()]
         while self._exit is None:
             left = deadline - time.monotonic()
-            if left <= 0:
+            if left <= 0 and not select.select([self._replies], [], [], 0)[0]:
                 self._kill()
                 return Failure(status="timeout", reason=f"no end after {self._timeout:g} s")
             pause = watch.look_if_due() if watch else _POLL_SECONDS
-            ready = select.select(watched, [], [], min(left, pause))[0]
+            ready = select.select(watched, [], [], max(0, min(left, pause)))[0]
             if self._host.fileno() in ready:  # the host never sends ahead, so this is its end
                 raise HostGone
             if self._output in ready and not self._read_output():

@@ -20,7 +20,6 @@ _LIBC = ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_PERTURB = -1, -3, -6
 _PR_SET_PDEATHSIG = 1
 _GRAIN = 1 << 15  # elements that torch gives each thread, at the least
-_CORES, _PHYSICAL = machine.cores()
 
 if "numpy" in sys.modules:
     import_module("numpy.random")  # loaded on first use, which would be too late to seed it
@@ -85,7 +84,8 @@ class Threads:
     """Sets torch's thread count, and keeps each thread on a core of its own."""
 
     def __init__(self, asked: int | str, pinned: bool, instances: int) -> None:
-        self.count = max(1, _PHYSICAL // instances) if asked == "all" else int(asked)
+        self._cores, self._physical = machine.cores()
+        self.count = max(1, self._physical // instances) if asked == "all" else int(asked)
         self._pinned = pinned and sys.platform == "linux"
         self.pool: list[int] = []
         torch.set_num_threads(self.count)
@@ -94,16 +94,16 @@ class Threads:
             torch.ones(2 * _GRAIN * self.count, dtype=torch.int8)  # starts the OpenMP pool
             self.pool = sorted(map(int, set(os.listdir("/proc/self/task")) - before))
 
-    def pin(self, lane: int) -> None:
-        """Blocks are timed in lane 0. Arms that are built at the same time use the next ones.
+    def pin(self, place: int) -> None:
+        """Blocks are timed in place 0. Arms that are built at the same time use the next ones.
 
         So do an arm's further instances.
         """
         if not self._pinned:
             return
-        spare_first = self.count < _PHYSICAL  # the first core takes most interrupts
-        start = spare_first + lane * self.count
-        cores = [_CORES[(start + index) % len(_CORES)] for index in range(self.count)]
+        spare_first = self.count < self._physical  # the first core takes most interrupts
+        start = spare_first + place * self.count
+        cores = [self._cores[(start + index) % len(self._cores)] for index in range(self.count)]
         os.sched_setaffinity(0, cores[:1])
         for thread, core in zip(self.pool, cores[1:]):
             with suppress(ProcessLookupError):  # OpenMP ends threads when a team shrinks

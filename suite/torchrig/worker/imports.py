@@ -12,11 +12,9 @@ from importlib import import_module
 from time import perf_counter_ns
 from typing import Any, Callable, ContextManager
 
+from torchrig.protocol import PRELOADABLE
 from torchrig.worker import machine
 
-# Slow imports that torch makes on first use and that are safe before a fork. Once a case has
-# needed one, the parent loads it.
-PRELOADABLE = ("torch.fx.experimental.symbolic_shapes", "torch._dynamo", "torchvision")
 _TORCHS = ("torch", "torchvision")
 _COLD_BLOCKS = 2048  # of 512 bytes, read from the disk or written as bytecode
 

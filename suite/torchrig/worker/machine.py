@@ -8,10 +8,11 @@ import os
 import platform
 import re
 import sys
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from torchrig.protocol import CpuSeconds
+from torchrig.protocol import CpuSeconds, Processor
 
 _CPUS = "/sys/devices/system/cpu"
 _CGROUP = "/sys/fs/cgroup"
@@ -31,11 +32,31 @@ def read(path: str) -> str:
         return ""
 
 
+def confine(cpus: list[int]) -> None:
+    """From now on, this process and all that it starts take these for the whole machine."""
+    USABLE[:] = cpus
+    os.sched_setaffinity(0, cpus)
+    cores.cache_clear()
+    cores()
+
+
+def processors() -> list[Processor]:
+    found: list[Processor] = []
+    for cpu in USABLE:
+        sibling = re.match(r"\d+", read(f"{_CPUS}/cpu{cpu}/topology/thread_siblings_list"))
+        nodes = (int(each.name[4:]) for each in Path(f"{_CPUS}/cpu{cpu}").glob("node[0-9]*"))
+        found.append(
+            {"cpu": cpu, "core": int(sibling[0]) if sibling else cpu, "node": next(nodes, 0)}
+        )
+    return found
+
+
+@lru_cache(maxsize=None)
 def cores() -> tuple[list[int], int]:
     """The usable CPUs, with one of each physical core first, and how many those are."""
-    first: dict[object, int] = {}
-    for cpu in USABLE:
-        first.setdefault(read(f"{_CPUS}/cpu{cpu}/topology/thread_siblings_list") or cpu, cpu)
+    first: dict[int, int] = {}
+    for each in processors():
+        first.setdefault(each["core"], each["cpu"])
     return [*first.values(), *(cpu for cpu in USABLE if cpu not in first.values())], len(first)
 
 

@@ -19,10 +19,11 @@ _RESET_PEAK = "5"
 class PeakMemory:
     """Counts from when it is made, so that the interpreter and torch itself are left out."""
 
-    def __init__(self) -> None:
-        _trim()
-        self._before = resident()
-        self._known = _reset_peak() and self._before is not None
+    def __init__(self, wanted: bool = True) -> None:
+        if wanted:
+            _trim()
+        self._before = resident() if wanted else None
+        self._known = self._before is not None and _reset_peak()
         self._left_out = self._so_far = 0
 
     def since_start(self) -> Peak | None:
@@ -36,6 +37,9 @@ class PeakMemory:
     @contextmanager
     def left_out(self) -> Iterator[None]:
         """Neither the peak in this block nor what it keeps will count in `since_start`."""
+        if not self._known:
+            yield
+            return
         self.since_start()
         before = resident() or 0
         try:

@@ -43,4 +43,6 @@ def describe(request: Probe) -> Description:
         "exclusive": device.exclusive(),
         "warnings": device.warnings(),
         "available_memory": machine.available_memory(),
+        "processors": machine.processors(),
+        "gpus": device.peers(),
     }

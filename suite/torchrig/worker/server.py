@@ -1,8 +1,8 @@
 """The interpreter of one environment and round: it imports torch once and forks for each case.
 
 It never runs an operator, touches a device or imports a user's code, because OpenMP and CUDA
-don't survive a fork. On a GPU, built-in cases share one child for each arm. It answers one request
-at a time, and ends when its input does.
+don't survive a fork. Built-in cases may share one child for each arm. It answers one request at a
+time, as does each of its lanes, and ends when its input does.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
@@ -23,8 +24,10 @@ from typing import IO, Any
 from torchrig import protocol
 from torchrig.protocol import (
     DONE,
+    MAY_BE_INHERITED,
     Append,
     Close,
+    Divide,
     Inquiry,
     Open,
     Preload,
@@ -32,14 +35,16 @@ from torchrig.protocol import (
     Record,
     Remove,
     Request,
+    RunSeries,
+    TakeTurns,
     ToChild,
+    TryPipe,
     Usage,
 )
-from torchrig.worker import imports, machine
+from torchrig.worker import handover, imports, lanes, machine
 from torchrig.worker.children import Child, HostGone, end_orphans
 
 _INQUIRY = ""  # the slot of a child that answers once; no arm has that label
-_MAY_BE_INHERITED = ("failed", "crashed", "out_of_memory")  # from an earlier case of the process
 
 
 def main(start: protocol.Startup) -> None:
@@ -48,16 +53,27 @@ def main(start: protocol.Startup) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    machine.adopt_orphans()
-    server = Server(requests, start["spawn"])
     padding = bytearray(start["padding"])  # noqa: F841  (held, to shift the heap)
+    _serve(requests, replies, start["spawn"], loading=True)
+
+
+def _serve(requests: IO[bytes], replies: IO[bytes], spawn: bool, loading: bool = False) -> None:
+    """The whole life of an interpreter, or of a lane, which has torch already."""
+    machine.adopt_orphans()
+    server = Server(requests, spawn)
     try:
-        with _freezing():
-            cold = imports.load_torch()
-            import_module("torchrig.worker.serving")
-        protocol.send(replies, protocol.Ready(status="ok", cold=cold))
+        if loading:
+            with _freezing():
+                cold = imports.load_torch()
+                import_module("torchrig.worker.serving")
+                machine.cores()  # once, and not in every child
+            protocol.send(replies, protocol.Ready(status="ok", cold=cold))
         while (request := protocol.receive(requests)) is not None:
-            protocol.send(replies, server.answer(request))
+            if isinstance(request, Divide):
+                server.close()
+                lanes.divide(request.lanes, requests, replies, partial(_serve, spawn=spawn))
+            else:
+                protocol.send(replies, server.answer(request))
     except (HostGone, ConnectionError):
         pass
     except Exception:
@@ -88,6 +104,7 @@ class Server:
         self._spawn = spawn or sys.platform == "darwin"
         self._children: dict[str, Child] = {}
         self._shared: dict[str, Child] = {}  # by arm, whether or not it has a case now
+        self._on_cpu: set[str] = set()  # those of them that are cheap to replace
 
     def answer(self, request: Request[Any]) -> object:
         if isinstance(request, Open) and request.shared:
@@ -95,14 +112,19 @@ class Server:
             self._children[request.slot] = self._shared[request.slot]
             return reply
         if isinstance(request, Record) and request.shared:
-            reply = self._ask_shared(request.build["arm"], request)
-            self._clear(request.build["arm"])
+            # Apart from the timed child where that is cheap, since it has heard some warnings.
+            key = request.build["arm"] + "\0recording" * (request.build["target"] == "cpu")
+            reply = self._ask_shared(key, request)
+            self._clear(key)
             return reply
         if isinstance(request, Open):
             spawn = self._spawn or request.new_interpreter
             self._children[request.slot] = Child(self._requests, request.timeout, spawn)
         if isinstance(request, ToChild):
             return self._children[request.slot].ask(request)
+        if isinstance(request, TakeTurns):
+            told = {k: self._children[k].tell(RunSeries(k, v)) for k, v in request.series.items()}
+            return protocol.Taken(status="ok", replies={k: reply() for k, reply in told.items()})
         if isinstance(request, Inquiry):
             child = self._children[_INQUIRY] = Child(self._requests, request.timeout, self._spawn)
             reply = child.ask(request)
@@ -124,10 +146,9 @@ class Server:
         elif isinstance(request, Remove):
             shutil.rmtree(request.folder, ignore_errors=True)
         elif isinstance(request, Preload):
-            for module in request.modules:
-                # A broken import is the failure of the cases that need it, which try again.
-                with suppress(Exception), _freezing():
-                    import_module(module)
+            self._preload([module for module in request.modules if module not in sys.modules])
+        elif isinstance(request, TryPipe):
+            handover.try_pipe(request.path)
         elif isinstance(request, Append):
             path = Path(request.path)
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -135,12 +156,22 @@ class Server:
                 file.write(base64.b64decode(request.data))
         return DONE
 
+    def _preload(self, modules: list[str]) -> None:
+        for module in modules:
+            # A broken import is the failure of the cases that need it, which try again.
+            with suppress(Exception), _freezing():
+                import_module(module)
+            for key in self._on_cpu & self._shared.keys():  # which would import it for itself
+                self._shared.pop(key).end()
+
     def _ask_shared(self, arm: str, request: Open | Record) -> object:
         """A case that fails after others gets a second try, as the first of a new child."""
+        if request.build["target"] == "cpu":
+            self._on_cpu.add(arm)
         if child := self._shared.get(arm):
             child.begin_case(request.timeout)
             reply = child.ask(request)
-            if reply["status"] not in _MAY_BE_INHERITED:
+            if reply["status"] not in MAY_BE_INHERITED:
                 return reply
             self._shared.pop(arm).end()
         child = self._shared[arm] = Child(self._requests, request.timeout, self._spawn)
@@ -162,4 +193,5 @@ class Server:
     def close(self) -> None:
         for child in {*self._children.values(), *self._shared.values()}:
             child.end()
+        self._children, self._shared = {}, {}
         end_orphans()

@@ -25,16 +25,23 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
     conditions.become_expendable()
     machine.adopt_orphans()  # so that a daemon stays in the tree whose memory is read
     session: Session | InstanceGroup = Session()
+    process: sharing.SharedProcess | None = None
     while (request := protocol.receive(requests)) is not None:
+        if process is None and getattr(request, "shared", False):
+            process = sharing.SharedProcess()
         opens = isinstance(request, protocol.Open)
         if opens and request.build["options"]["instances"] > 1 and not instance:
             session = InstanceGroup()
         if isinstance(request, protocol.Close):
             session = Session()
-        protocol.send(replies, _answer(session, request))
+        protocol.send(replies, _answer(session, process, request))
 
 
-def _answer(session: Session | InstanceGroup, request: protocol.Request[Any]) -> object:
+def _answer(
+    session: Session | InstanceGroup,
+    process: sharing.SharedProcess | None,
+    request: protocol.Request[Any],
+) -> object:
     handlers: dict[type, Callable[[Any], object]] = {
         protocol.Open: session.open,
         protocol.Block: session.block,
@@ -42,13 +49,16 @@ def _answer(session: Session | InstanceGroup, request: protocol.Request[Any]) ->
         protocol.Sustain: session.sustain,
         protocol.Profile: session.profile,
         protocol.Release: session.release,
-        protocol.Close: sharing.clear,
         protocol.Record: _record,
         protocol.Probe: probe.describe,
         protocol.ListClassifiers: _list_classifiers,
         protocol.ListTests: _list_tests,
         protocol.ListWorkloads: _list_workloads,
     }
+    if process:
+        handlers[protocol.Close] = process.clear
+    if isinstance(session, Session):
+        handlers[protocol.RunSeries] = session.series
     try:
         return handlers[type(request)](request)
     except (Exception, SystemExit) as error:

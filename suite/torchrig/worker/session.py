@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import resource
+from time import perf_counter_ns
 
 import torch
 
 from torchrig import protocol
-from torchrig.worker import fingerprints, graphs, profiling
+from torchrig.worker import fingerprints, graphs, handover, profiling
 from torchrig.worker.background import Background
 from torchrig.worker.building import Builder
 from torchrig.worker.memory import PeakMemory
@@ -23,9 +24,9 @@ class Session:
         builder = Builder(build, request.allocator == "fixed" and not request.counted_warm)
         device = self._device = builder.device
         self._threads = builder.threads
-        self._threads.pin(request.lane + device.rank)
+        self._threads.pin(request.place + device.rank)
         self._padding = bytearray(request.padding)
-        self._peak_memory, self._counted_warm = PeakMemory(), request.counted_warm
+        self._peak_memory, self._counted_warm = PeakMemory(not request.shared), request.counted_warm
         compiled = axes.get("mode", "eager") != "eager"
         starter = Starter(builder, self._peak_memory, compiled)
         step = self._step = starter.step
@@ -62,6 +63,7 @@ class Session:
             "threads_asked": self._threads.count,
             "loaded": builder.loaded(),
             "waits": self._waits,
+            "solitary": device.pinned and options["instances"] == 1 and handover.is_solitary(),
         }
         return {"status": "ok", "conditions": seen, "first_call": first, "start": starter.seen}
 
@@ -81,16 +83,9 @@ class Session:
 
     def block(self, request: protocol.Block) -> protocol.Timed:
         self._threads.pin(self._device.rank)
-        for _ in range(request.lead_in):
-            self._step.call()
-        if self._waits:
-            self._background.look()
-            self._background.wait()
-        faults = _page_faults()
-        elapsed = self._device.time(self._step, request.calls)
-        if self._waits:
-            elapsed += self._background.wait()
-        faults, seen = _page_faults() - faults, self._device.readings()
+        self._lead_in(request.lead_in)
+        elapsed, faults = self._time(request.calls)
+        seen = self._device.readings()
         if request.single:
             seen["ns"] = elapsed
             if self._step.streamed:
@@ -102,6 +97,39 @@ class Session:
             "readings": [seen] if seen else [],
             "graphs": graphs.counted(),
         }
+
+    def series(self, request: protocol.RunSeries) -> protocol.TimedSeries:
+        self._threads.pin(self._device.rank)
+        series, blocks, own_ns = request.series, [], 0
+        each_turn = len(series["blocks"])
+        for _ in handover.turns(series):
+            started = perf_counter_ns()
+            self._lead_in(series["lead_in"])
+            for calls in series["blocks"]:
+                blocks.append(self._time(calls))
+            own_ns += perf_counter_ns() - started
+        return {
+            "status": "ok",
+            "blocks_ns": [elapsed for elapsed, _ in blocks],
+            "page_faults": sum(faults for _, faults in blocks[each_turn - 1 :: each_turn]),
+            "own_ns": own_ns,
+            "graphs": graphs.counted(),
+        }
+
+    def _lead_in(self, calls: int) -> None:
+        for _ in range(calls):
+            self._step.call()
+        if self._waits:
+            self._background.look()
+            self._background.wait()
+
+    def _time(self, calls: int) -> tuple[int, int]:
+        """A block's nanoseconds and page faults."""
+        faults = _page_faults()
+        elapsed = self._device.time(self._step, calls)
+        if self._waits:
+            elapsed += self._background.wait()
+        return elapsed, _page_faults() - faults
 
     def profile(self, request: protocol.Profile) -> protocol.Profiled:
         self._threads.pin(self._device.rank)

@@ -20,8 +20,8 @@ class Request:
     """One case in one arm. `axes` holds the shared axes and `params` the workload's own.
 
     `name` is the arm's label and the case's id. `cache` is a folder for what they compile, and
-    `files` holds what the host has sent. Both last for the run. A user's file runs inside
-    `importing`, so that its time counts as an import's.
+    `files` holds what the host has sent. They last for the run, as does the folder of `draws`.
+    A user's file runs inside `importing`, so that its time counts as an import's.
     """
 
     definition: dict[str, Any]
@@ -31,6 +31,7 @@ class Request:
     name: tuple[str, ...] = ()
     cache: str = ""
     files: str = ""
+    draws: str = ""
     importing: Callable[[], ContextManager[None]] = nullcontext
 
 

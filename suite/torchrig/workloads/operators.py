@@ -10,9 +10,10 @@ from typing import Any
 import torch
 
 from torchrig.catalog import step_code
-from torchrig.workloads import kept_inputs, source
+from torchrig.workloads import source
 from torchrig.workloads.inputs import MAKERS, place, redraw_weights
 from torchrig.workloads.interface import Request, Step, Unsupported
+from torchrig.workloads.kept_draws import KeptDraws
 from torchrig.workloads.layouts import arranged, stored_bytes
 from torchrig.workloads.modes import convert, keep_saved_tensors
 
@@ -62,12 +63,12 @@ def prepare(request: Request) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     _require_names(f"{row['setup']} {row['stmt']}")
     if not step_code.data_names(row) and request.axes["dtype"] != "float32":
         raise Unsupported("this operator takes only indices or masks, which have their own dtype")
-    on_gpu = request.device.type == "cuda"
-    if on_gpu and step_code.needs_cpu(row):
+    if request.device.type == "cuda" and step_code.needs_cpu(row):
         raise Unsupported("quantized kernels run only on the CPU")
     scope = {"__name__": __name__, "device": request.device, **_PROVIDED, **request.params}
-    if on_gpu:
-        scope.update(normal=kept_inputs.normal, place=kept_inputs.place)
+    if request.draws:
+        kept = KeptDraws(request.draws)
+        scope.update(normal=kept.normal, place=kept.place)
     source.run(step_code.operator_inputs(row, request.axes), scope)
     for name, code in (("<setup>", row["setup"]), ("<operator>", step_code.operator_function(row))):
         source.execute(source.parse(code, name), name, scope)

@@ -19,11 +19,14 @@ EXIT_SECONDS = 2
 
 
 class Process(Protocol):
-    """An interpreter's standard streams. Both calls raise OSError once it has gone."""
+    """An interpreter's standard streams. Both calls raise OSError once it has gone.
+
+    One thread may read while another writes.
+    """
 
     def write(self, data: bytes) -> None: ...
 
-    def read(self, timeout: float) -> bytes:
+    def read(self, timeout: float | None) -> bytes:
         """Some of its output, or nothing at its end. Raises TimeoutError."""
 
     def end(self) -> str:
@@ -36,7 +39,8 @@ class Runtime(Protocol):
     name: str
     scratch: str
 
-    def open(self) -> None: ...
+    def open(self, pipes: Path | None = None) -> None:
+        """The interpreters see the folder `pipes` at the same path, if that can be done."""
 
     def start(self, arguments: Sequence[str], variables: Mapping[str, str]) -> Process: ...
 

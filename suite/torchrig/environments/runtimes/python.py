@@ -51,7 +51,7 @@ class LocalRuntime:
         self._python, self._variables = python, TARGETS[spec.target].local_variables(spec.options)
         self._cleanup = ExitStack()
 
-    def open(self) -> None:
+    def open(self, pipes: Path | None = None) -> None:
         self.scratch = str(self._cleanup.enter_context(temporary_folder()))
 
     def start(self, arguments: Sequence[str], variables: Mapping[str, str]) -> "LocalProcess":
@@ -95,7 +95,7 @@ class LocalProcess:
     def write(self, data: bytes) -> None:
         self._socket.sendall(data)
 
-    def read(self, timeout: float) -> bytes:
+    def read(self, timeout: float | None) -> bytes:
         self._socket.settimeout(timeout)
         return self._socket.recv(1 << 16)
 

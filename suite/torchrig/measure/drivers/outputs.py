@@ -31,7 +31,7 @@ class _Side:
     ) -> None:
         self.label, self.build, self.environment = label, build, arm.environment
         self.worker = context.workers[arm.environment]
-        self.folder = f"{build['scratch']}/outputs"
+        self.folder = f"{build['scratch']}/outputs/{context.lane_number}"
         self.request = Record(context.settings.timeout, build, shared=shared)
         self.reply: Recording | Failure | None = None
         self._numbers = count()
@@ -58,7 +58,8 @@ class _Side:
             folder=folder if keep else None,
             fill=fill,
             jitter=jitter,
-            shared=self.request.shared,
+            shared=self.request.shared
+            and self.build["target"] != "cpu",  # where a new one is cheap
         )
         if self.first["loaded"]:
             self.worker.ask(Preload(self.first["loaded"]))  # or each run would import them
@@ -154,7 +155,7 @@ class OutputChecker:
         """How many may run at once. A user's case may write to a file, and so runs alone."""
         builds = [self._side(arm).build for arm in arms]
         narrow = all((each["target"], each["axes"]["threads"]) == ("cpu", 1) for each in builds)
-        return self._context.pool.cores if narrow and self._record.case.is_built_in else 1
+        return self._context.cores if narrow and self._record.case.is_built_in else 1
 
 
 def _outcome(side: _Side) -> Outcome:

@@ -30,7 +30,7 @@ def take(visit: Visit, arms: Sequence[Arm]) -> None:
 
 
 def take_afresh(visit: Visit, arms: Sequence[Arm]) -> None:
-    for wave in waves(arms, visit.lanes([visit.conditions[arm.label] for arm in arms])):
+    for wave in waves(arms, visit.places([visit.conditions[arm.label] for arm in arms])):
         for arm, reply in zip(wave, visit.reopen(wave), strict=True):
             if reply["status"] == "ok":
                 take(visit, [arm])
@@ -40,8 +40,9 @@ def take_afresh(visit: Visit, arms: Sequence[Arm]) -> None:
 
 
 def _is_distorted(visit: Visit, arm: Arm) -> bool:
-    """Whether the timed child has the fixed allocator, or what only a first round loads."""
+    """Whether the timed child has an unusual heap, or what only a first round loads."""
     seen = visit.conditions[arm.label]
     compiled = visit.record.case.with_values(arm.params).axes.get("mode") in ("compile", "export")
     first = "inspection" in visit.outcomes[arm.label]
-    return bool(seen["allocator"] == "fixed" or seen["loaded"] or (first and compiled))
+    unusual_heap = seen["allocator"] == "fixed" or arm.label in visit.shared
+    return bool(unusual_heap or seen["loaded"] or (first and compiled))

@@ -1,6 +1,7 @@
 """A step in one round: open its arms, let them take turns, take their samples, and close them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torchrig.measure.drivers import samples
 from torchrig.measure.drivers.costs import CostTaker
@@ -10,16 +11,21 @@ from torchrig.measure.drivers.turns import TurnTaker
 from torchrig.measure.drivers.visit import RoundContext, Visit
 from torchrig.measure.run_state import CaseRecord, Entry, Outcome
 from torchrig.plan.planning import Arm
-from torchrig.protocol import Preload
+from torchrig.protocol import MAY_BE_INHERITED, Preload
 
 
 def measure_case(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
     turns = "round" if any(map(context.is_exclusive, arms)) else record.turns
-    outcomes = _measure(Visit(context, record, arms, turns))
+    outcomes = _measure(visit := Visit(context, record, arms, turns))
+    if inherited := _inherited(visit):
+        record = replace(record, alone=inherited)
+        outcomes = _measure(visit := Visit(context, record, arms, turns))
     endings = [each.get("sample_failure", each) for each in outcomes.values()]
     starved = any(each["status"] == "out_of_memory" for each in endings)
-    if starved and turns == "block" and len(arms) > 1:
+    if starved and turns == "block" and len(arms) > 1 and not context.lane:
         turns = "round"  # each may fit alone
+        if context.number == 1:
+            context.forget_compiled(record, arms)
         outcomes = _measure(Visit(context, record, arms, turns))
     if context.number == 1:  # afterwards, so that the first call found no cache of compiled code
         alive = [arm for arm in arms if outcomes[arm.label]["status"] == "ok"]
@@ -27,7 +33,18 @@ def measure_case(context: RoundContext, record: CaseRecord, arms: Sequence[Arm])
             if loaded := outcomes[arm.label]["loaded"]:
                 context.workers[arm.environment].ask(Preload(loaded))
         OutputChecker(context, record).compare(alive, outcomes)
-    return {"case": record.case.id, "round": context.number, "turns": turns, "arms": outcomes}
+    entry = Entry(case=record.case.id, round=context.number, turns=turns, arms=outcomes)
+    if inherited and len(visit.alive(arms)) == len(arms):
+        entry["alone"] = inherited
+    return entry
+
+
+def _inherited(visit: Visit) -> str | None:
+    """A failure that an earlier case may have caused. The worker retries a failed opening."""
+    for label in sorted(visit.shared & visit.opened.keys()):
+        if (outcome := visit.outcomes[label])["status"] in MAY_BE_INHERITED:
+            return f"It failed ({outcome['reason']}) in {label} after other cases in its process"
+    return None
 
 
 def _measure(visit: Visit) -> dict[str, Outcome]:

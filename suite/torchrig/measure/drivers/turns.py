@@ -1,12 +1,15 @@
-"""Arms take turns: how long their blocks are, how many there are, and in which order they run."""
+"""Arms take turns: how long their blocks are, and how the turn passes from one to the next."""
 
 import math
+import os
 from collections.abc import Sequence
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 
+from torchrig.measure.drivers import handovers, lead_ins
+from torchrig.measure.drivers.turn_counts import turns_needed
 from torchrig.measure.drivers.visit import Visit
 from torchrig.plan.planning import BLOCKS, FEWEST_BLOCKS, ROUND_NS, Arm
-from torchrig.protocol import Block
+from torchrig.protocol import Block, Graphs
 from torchrig.stats.verdicts import FIRST_LOOK
 
 # Under this, a block's first step is left untimed: it refills the caches and wakes the threads.
@@ -17,6 +20,9 @@ _SETTLING_NS = 0.6e6
 _SETTLING_SHARE, _LONGEST_SETTLING_NS = 0.25, 5e6
 # Arms this close in speed get the same number of steps, so that fixed costs weigh the same.
 _ALIKE = 2
+_SERIES_NS = float(os.environ.get("T_SERIES", 25e6))
+_LATER_FACTOR = 3
+_FEWEST_TURNS, _AFFORDED_TURNS = 5, 8
 
 
 class TurnTaker:
@@ -33,18 +39,14 @@ class TurnTaker:
         visit, arms = self._visit, self._visit.alive(group)
         if not arms:
             return
-        call_ns, calls, fitting = self._sizes(arms)
-        self._blocks = self._blocks or self._single_steps or fitting
-        if self._single_steps:
-            calls = dict.fromkeys(calls, 1)
-        for label, count in calls.items():
-            visit.outcomes[label]["round"] = {
-                "round": visit.context.number,
-                "steps": visit.conditions[label]["repeats"] * count,
-                "blocks_ns": [],
-                "page_faults": 0,
-            }
-        taken = 0
+        call_ns, settings = self._call_ns(arms), visit.context.settings
+        is_usual = not (settings.single_steps or settings.fixed_timing)
+        if is_usual and max(call_ns.values()) < LEAD_IN_NS and handovers.is_possible(visit, arms):
+            calls, taken = self._hand_over(arms, call_ns)
+        else:
+            calls, taken = {label: self._calls(label, ns) for label, ns in call_ns.items()}, 0
+            self._blocks = self._blocks or self._single_steps or self._count(call_ns, calls)
+            self._begin_rounds(arms, calls)
         # Only arms that are all here can add turns, since each needs as many as the others.
         while taken < self._blocks or (len(group) == len(visit.arms) and self._short_of_time(arms)):
             taken += 1
@@ -53,25 +55,76 @@ class TurnTaker:
                 block = Block(arm.label, calls[arm.label], untimed, self._single_steps is not None)
                 self._time(arm, block, resident=visit.resident(group))
 
-    def _sizes(self, arms: Sequence[Arm]) -> tuple[dict[str, float], dict[str, int], int]:
-        """By label, a call's time and the calls in a block; then the blocks that fit in a round."""
-        visit, fixed_calls = self._visit, self._visit.fixed_timing.calls
-        conditions = {arm.label: visit.conditions[arm.label] for arm in arms}
+    def _call_ns(self, arms: Sequence[Arm]) -> dict[str, float]:
+        conditions, earlier = self._visit.conditions, self._visit.record.arms
         call_ns = {
-            label: each["repeats"] * (visit.record.arms[label].step_ns or each["step_ns"])
-            for label, each in conditions.items()
+            label: conditions[label]["repeats"]
+            * (earlier[label].step_ns or conditions[label]["step_ns"])
+            for label in (arm.label for arm in arms)
         }
-        slowest = max(call_ns.values())
-        if slowest <= _ALIKE * min(call_ns.values()):
-            call_ns = dict.fromkeys(call_ns, geometric_mean(call_ns.values()))
-        calls = {
-            label: fixed_calls or max(1, round(conditions[label]["block_ns"] / ns))
-            for label, ns in call_ns.items()
-        }
+        if max(call_ns.values()) <= _ALIKE * min(call_ns.values()):
+            return dict.fromkeys(call_ns, geometric_mean(call_ns.values()))
+        return call_ns
+
+    def _calls(self, label: str, call_ns: float) -> int:
+        if self._single_steps:
+            return 1
+        fitting = round(self._visit.conditions[label]["block_ns"] / call_ns)
+        return self._visit.fixed_timing.calls or max(1, fitting)
+
+    def _count(self, call_ns: dict[str, float], calls: dict[str, int]) -> int:
+        visit = self._visit
         most = BLOCKS if visit.context.number <= FIRST_LOOK else 2 * BLOCKS
-        fitting = max(FEWEST_BLOCKS, min(most, int(ROUND_NS / slowest / (fixed_calls or 1))))
+        fitting = int(ROUND_NS / max(call_ns.values()) / (visit.fixed_timing.calls or 1))
+        if not visit.context.settings.fixed_timing:
+            most = math.ceil(min(most, self._needed()))
         shortest = min(calls[label] * ns for label, ns in call_ns.items())
-        return call_ns, calls, max(fitting, math.ceil(self._least_ns / shortest))
+        return max(FEWEST_BLOCKS, min(most, fitting), math.ceil(self._least_ns / shortest))
+
+    def _needed(self) -> float:
+        visit = self._visit
+        return max(
+            _FEWEST_TURNS, turns_needed(visit.record, visit.arms, visit.context.settings.margin)
+        )
+
+    def _begin_rounds(self, arms: Sequence[Arm], calls: dict[str, int]) -> None:
+        visit = self._visit
+        for arm in visit.alive(arms):
+            visit.outcomes[arm.label]["round"] = {
+                "round": visit.context.number,
+                "steps": visit.conditions[arm.label]["repeats"] * calls[arm.label],
+                "blocks_ns": [],
+                "page_faults": 0,
+            }
+
+    def _hand_over(
+        self, arms: Sequence[Arm], call_ns: dict[str, float]
+    ) -> tuple[dict[str, int], int]:
+        """Returns the calls in each arm's block, and how many turns all of them have taken."""
+        visit = self._visit
+        known = {label: visit.record.arms[label].lead_in for label in call_ns}
+        shapes = {label: lead_ins.turn_of(ns, known[label]) for label, ns in call_ns.items()}
+        calls = {label: shape.blocks[-1] for label, shape in shapes.items()}
+        turn_ns = fmean(shapes[label].calls * ns for label, ns in call_ns.items())
+        afforded = max(_AFFORDED_TURNS, _SERIES_NS / turn_ns)
+        afforded *= _LATER_FACTOR if visit.context.number > FIRST_LOOK else 1
+        self._blocks = math.ceil(min(afforded, self._needed()))
+        self._begin_rounds(arms, calls)
+        replies = handovers.take_turns(visit, arms, self._blocks, shapes)
+        turns = {
+            label: shapes[label].turns_in(each["blocks_ns"]) for label, each in replies.items()
+        }
+        taken = min(map(len, turns.values()), default=0)
+        for label, reply in replies.items():
+            lasts = [turn[-1] for turn in turns[label][:taken]]
+            self._keep(label, lasts, reply["page_faults"], reply["graphs"])
+            if taken and not known[label]:
+                # Like arms get equal lead-ins, or what is left of their settling would differ.
+                alike = [
+                    t for other in turns if shapes[other] == shapes[label] for t in turns[other]
+                ]
+                visit.outcomes[label]["lead_in"] = lead_ins.settling_calls(shapes[label], alike)
+        return calls, taken
 
     def _short_of_time(self, arms: Sequence[Arm]) -> bool:
         rounds = (self._visit.outcomes[arm.label]["round"] for arm in self._visit.alive(arms))
@@ -82,17 +135,20 @@ class TurnTaker:
         if reply["status"] != "ok":
             self._visit.fail(arm, reply)
             return
-        outcome = self._visit.outcomes[arm.label]
-        outcome["round"]["blocks_ns"].append(reply["ns"])
-        outcome["round"]["page_faults"] += reply["page_faults"]
-        if "inspection" in outcome:
-            outcome["graphs"] = reply["graphs"]
+        self._keep(arm.label, [reply["ns"]], reply["page_faults"], reply["graphs"])
         for label in self._waited_ns:
             self._waited_ns[label] += reply["ns"]
         self._waited_ns[arm.label] = 0
         if readings := reply["readings"]:
             seen = [{**each, "resident": resident} for each in readings]
-            outcome.setdefault("readings", []).append(seen)
+            self._visit.outcomes[arm.label].setdefault("readings", []).append(seen)
+
+    def _keep(self, label: str, blocks_ns: list[int], page_faults: int, graphs: Graphs) -> None:
+        outcome = self._visit.outcomes[label]
+        outcome["round"]["blocks_ns"] += blocks_ns
+        outcome["round"]["page_faults"] += page_faults
+        if "inspection" in outcome:
+            outcome["graphs"] = graphs
 
 
 def lead_in(call_ns: float, waited_ns: float) -> int:

@@ -16,9 +16,11 @@ from torchrig.protocol import (
     Close,
     Conditions,
     Failure,
+    Lane,
     Open,
     Opened,
     Release,
+    Remove,
     Reply,
     Request,
 )
@@ -26,13 +28,22 @@ from torchrig.protocol import (
 
 @dataclass(frozen=True)
 class RoundContext:
-    """What the cases of one round share. `sharing` are the arms that may have a shared child."""
+    """What the cases of one lane and round share. With no `lane` they have the whole machine.
+
+    `sharing` are the arms that may have a shared child on a GPU.
+    """
 
     pool: WorkerPool
     workers: Workers
     number: int
     plan: Plan
     sharing: set[str] = field(default_factory=set)
+    lane: Lane | None = None
+    lane_number: int = 0
+
+    @property
+    def cores(self) -> int:
+        return max(1, len(self.lane["cores"])) if self.lane else self.pool.cores
 
     @property
     def settings(self) -> Settings:
@@ -47,14 +58,21 @@ class RoundContext:
     def share(self, record: CaseRecord, arm: Arm) -> bool:
         """Whether the case is to run in the arm's shared child."""
         # A waiting child would keep a GPU that admits one process from every other.
-        if not self.is_on_gpu(arm) or any(map(self.is_exclusive, self.plan.arms)):
+        if record.alone or any(map(self.is_exclusive, self.plan.arms)):
             return False
-        if shared := can_share(record.case.with_values(arm.params)):
+        target = self.pool.environments[arm.environment].spec.target
+        shared = can_share(record.in_arm(arm), target)
+        if shared and self.is_on_gpu(arm):
             self.sharing.add(arm.label)
         return shared
 
+    def forget_compiled(self, record: CaseRecord, arms: Sequence[Arm]) -> None:
+        """Before a first round is made again, which must find no cache."""
+        for arm in arms:
+            self.workers[arm.environment].ask(Remove(self.build_of(record, arm)["compile_cache"]))
+
     def build_of(self, record: CaseRecord, arm: Arm) -> Build:
-        case, built = record.case.with_values(arm.params), self.pool.environments[arm.environment]
+        case, built = record.in_arm(arm), self.pool.environments[arm.environment]
         return {
             "arm": arm.label,
             "case": record.case.id,
@@ -83,9 +101,8 @@ class Visit:
         self.opened: dict[str, Opened] = {}
         self.conditions: dict[str, Conditions] = {}
         self.outcomes: dict[str, Outcome] = {}
-        self._shared = {
-            arm.label for arm in arms if not self._needs_new_child() and context.share(record, arm)
-        }
+        may_share = not self._needs_new_child()
+        self.shared = {arm.label for arm in arms if may_share and context.share(record, arm)}
 
     def _needs_new_child(self) -> bool:
         """The screens time a case's start, and a sustained run or the profiler leaves traces."""
@@ -95,7 +112,7 @@ class Visit:
 
     def resident(self, group: Sequence[Arm]) -> int:
         """How many of our children may hold a device while `group` is open."""
-        busy = self._shared & {arm.label for arm in group}
+        busy = self.shared & {arm.label for arm in group}
         return len(group) + len(self.context.sharing - busy)
 
     def groups(self, arms: Sequence[Arm]) -> list[list[Arm]]:
@@ -103,10 +120,10 @@ class Visit:
         return [list(arms)] if arms and self.turns == "block" else [[arm] for arm in arms]
 
     def open(self, arms: Sequence[Arm]) -> None:
-        # The first round times first calls, so there arms open alone. Later, each gets a lane.
+        # The first round times first calls, so there arms open alone. Later, each gets a place.
         known = [each for arm in arms if (each := self.record.arms[arm.label].inspection)]
-        for wave in waves(arms, self.lanes(known) if len(known) == len(arms) else 1):
-            requests = [self.opening(arm, lane) for lane, arm in enumerate(wave)]
+        for wave in waves(arms, self.places(known) if len(known) == len(arms) else 1):
+            requests = [self.opening(arm, place) for place, arm in enumerate(wave)]
             for arm, reply in zip(wave, self.ask_each(wave, requests), strict=True):
                 if reply["status"] != "ok":
                     self.fail(arm, reply)
@@ -121,8 +138,8 @@ class Visit:
     def reopen(self, wave: Sequence[Arm]) -> list[Opened | Failure]:
         """With the stock allocator, and with the slow imports made before the case is built."""
         requests = []
-        for lane, arm in enumerate(wave):
-            request = self.opening(arm, lane)
+        for place, arm in enumerate(wave):
+            request = replace(self.opening(arm, place), shared=False)
             seen = self.conditions[arm.label]
             request.build["imports"] += seen["loaded"]
             requests.append(
@@ -154,12 +171,12 @@ class Visit:
     def shuffled(self, arms: Sequence[Arm]) -> list[Arm]:
         return self._random.sample(arms, len(arms))
 
-    def lanes(self, arms: Sequence[Conditions]) -> int:
+    def places(self, arms: Sequence[Conditions]) -> int:
         """How many such arms have cores of their own."""
         threads = max((each["threads"] for each in arms), default=1)
-        return max(1, self.context.pool.cores // threads)
+        return max(1, self.context.cores // threads)
 
-    def opening(self, arm: Arm, lane: int = 0) -> Open:
+    def opening(self, arm: Arm, place: int = 0) -> Open:
         known = self.record.arms[arm.label].inspection
         return Open(
             arm.label,
@@ -168,10 +185,10 @@ class Visit:
             self.record.case.allocator,
             inspect=known is None,
             warm_calls=self.fixed_timing.warm_calls,
-            lane=lane,
+            place=place,
             padding=self._random.randrange(MAX_PADDING),
             waits=known.get("waits", "") if known else "",  # an earlier release's journal lacks it
-            shared=arm.label in self._shared,
+            shared=arm.label in self.shared,
             counted_warm=self.context.is_on_gpu(arm) and self.record.case.is_built_in,
         )
 

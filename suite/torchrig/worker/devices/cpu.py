@@ -26,7 +26,7 @@ _TORCHRUN = (
 
 
 class Cpu:
-    block_ns = 1_000_000  # short, so that the arms see the same state of the machine
+    block_ns = 1_000_000  # where the host passes the turn, which a shorter one would not repay
     pinned = True
     rebuilds = True  # whether a case is worth building again, for a cleaner reading of its memory
 
@@ -109,6 +109,10 @@ class Cpu:
     def count(self) -> int:
         """The devices that all instances use together."""
         return int(self.options["instances"])
+
+    def peers(self) -> list[str]:
+        """The devices that could each serve a lane."""
+        return []
 
     def dtypes(self) -> list[str]:
         """The coarser arithmetic that its options allow, whatever the tensors' dtypes."""

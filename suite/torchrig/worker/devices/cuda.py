@@ -78,6 +78,15 @@ class Cuda(Cpu):
     def exclusive(self) -> bool:
         return super().exclusive() or self._monitor.admits_one_process()
 
+    def peers(self) -> list[str]:
+        """None if any differs from the first, or has a process of someone else's."""
+        indices = range(torch._C._cuda_getDeviceCount())
+        monitors = [Monitor(index) for index in indices]
+        alike = len({torch.cuda.get_device_name(index) for index in indices}) == 1
+        usable = all(each.uuid and not each.admits_one_process() for each in monitors)
+        free = not any(each.state().get("processes") for each in monitors[1:])
+        return [each.uuid for each in monitors] if alike and usable and free else []
+
     def dtypes(self) -> list[str]:
         return ["tf32"] if self.options["tf32"] else []
 

@@ -26,6 +26,7 @@ class Monitor:
         self._outdated = False
         self._nvml: Any = None
         self._share: object = None  # our MIG slice, or the whole GPU
+        self.uuid = ""  # as CUDA_VISIBLE_DEVICES names a whole GPU
         try:
             import pynvml
         except ImportError:
@@ -45,7 +46,7 @@ class Monitor:
                     "the driver was updated, or else take its folder out of LD_LIBRARY_PATH"
                 )
         else:
-            self._nvml = pynvml
+            self._nvml, self.uuid = pynvml, f"GPU-{whole}" * (own == whole)
 
     def warning(self) -> str | None:
         if self._trouble:

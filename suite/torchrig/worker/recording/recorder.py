@@ -14,10 +14,10 @@ from typing import Any
 import torch
 
 from torchrig import protocol
+from torchrig.protocol import PRELOADABLE
 from torchrig.worker import conditions
 from torchrig.worker.building import Builder
 from torchrig.worker.devices import DEVICES
-from torchrig.worker.imports import PRELOADABLE
 from torchrig.worker.recording.float64 import Float64
 from torchrig.worker.recording.leaves import describe
 from torchrig.worker.recording.structure import output_leaves, state_leaves

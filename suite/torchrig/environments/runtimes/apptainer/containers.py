@@ -68,7 +68,7 @@ class ApptainerRuntime:
         self._lifeline = self._waiting = -1
         self.shares_network = False
 
-    def open(self) -> None:
+    def open(self, pipes: Path | None = None) -> None:
         folder = self._cleanup.enter_context(temporary_folder())
         self._remove_at_the_end(folder)
         spec, contents = self._spec, self._contents
@@ -90,6 +90,7 @@ class ApptainerRuntime:
         if grants.get("ipc_mode") != "host":
             self._flags.append("--ipc")
         mounts = [*contents.mounts, *self._users_folders(folder)]
+        mounts += [Mount(pipes, pipes)] if pipes else []
         mounts += [Mount(each, each, writable=True) for each in grants.get("devices", ())]
         mounts += [Mount(each["Source"], each["Target"]) for each in grants.get("mounts", ())]
         self.shares_network = grants.get("network_mode") == "host"

@@ -2,6 +2,7 @@
 
 import io
 import os
+import ssl
 import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from torchrig.environments.folders import archive
 from torchrig.environments.options import output_folders
 from torchrig.environments.runtimes.docker.engine import Traits, engine_errors, failures
 from torchrig.environments.runtimes.docker.images import LABEL
+from torchrig.environments.runtimes.docker.tls import LockedTls
 from torchrig.environments.runtimes.interface import ERRORS_KEPT, EXIT_SECONDS
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import TARGETS
@@ -43,10 +45,12 @@ class DockerRuntime:
         self._spec, self._files = spec, files
         self._traits = traits or Traits()
         self._copies_files = not self._traits.local
+        self._pipes: Path | None = None
         self._container: Any = None
         self._stdin: Any = None
 
-    def open(self) -> None:
+    def open(self, pipes: Path | None = None) -> None:
+        self._pipes = pipes if self._traits.local else None
         with engine_errors(f"start a container for {self._spec.label}"):
             self._container = self._create()
             self._stdin = self._container.attach_socket(params={"stdin": 1, "stream": 1})
@@ -61,10 +65,13 @@ class DockerRuntime:
             return self._submit(self._settings())
         except APIError as error:
             # A CI job that is itself in a container has the engine's socket, but not its files.
-            if f"path does not exist: {self._files}" not in str(error):
+            if self._pipes and str(self._pipes) in str(error):
+                self._pipes = None
+            elif not self._copies_files and f"path does not exist: {self._files}" in str(error):
+                self._copies_files = True
+            else:
                 raise
-        self._copies_files = True
-        return self._submit(self._settings())
+        return self._create()
 
     def _submit(self, settings: dict[str, Any]) -> Any:
         """As the SDK's `containers.create`, which takes no annotations."""
@@ -112,6 +119,9 @@ class DockerRuntime:
             # A remote engine gets a copy, in a volume that goes with the container.
             settings["mounts"] += [Mount(folder, None) if self._copies_files else mounted]
             settings["working_dir"] = os.getcwd()
+        if self._pipes:  # a pipe can be written to even so
+            pipes = str(self._pipes)
+            settings["mounts"] += [Mount(pipes, pipes, type="bind", read_only=True)]
         target = TARGETS[spec.target]
         grants = target.grants(spec.options, spec.variables)
         if self._traits.local:
@@ -148,11 +158,13 @@ class ExecProcess:
         self._stream, self._socket = stream, _socket_of(stream)
         self._errors = b""
         self._early = io.BytesIO(_read_with_the_headers(stream))
+        if isinstance(self._socket, ssl.SSLSocket):
+            self._socket = LockedTls(self._socket)
 
     def write(self, data: bytes) -> None:
         self._socket.sendall(data)
 
-    def read(self, timeout: float) -> bytes:
+    def read(self, timeout: float | None) -> bytes:
         self._socket.settimeout(timeout)
         while header := self._exactly(_FRAME_HEADER.size):
             channel, size = _FRAME_HEADER.unpack(header)

@@ -1,0 +1,53 @@
+"""How many untimed calls a step needs to regain its speed after another arm's short turn.
+
+Some need one, while a cache can take five to fill and a branch predictor twenty to learn. So the
+turns of a case's first round are long, and their lead-ins are timed too.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from statistics import median
+from typing import NamedTuple
+
+_BLOCK_NS = 0.1e6  # the noise of a turn hardly depends on its length, so more turns are better
+_FIRST_CALLS, _FIRST_NS = 24, (0.2e6, 2.5e6)  # a first round's lead-in, and its least and most time
+_SHORTEST_PART_NS = 10e3  # the clock's own time would show in a shorter one
+_SETTLED = 1.025  # times the time at a turn's end
+
+
+class Turn(NamedTuple):
+    """Untimed calls, and then those of each timed block. Only the last block is recorded."""
+
+    lead_in: int
+    blocks: list[int]
+
+    @property
+    def calls(self) -> int:
+        return self.lead_in + sum(self.blocks)
+
+    def turns_in(self, blocks_ns: Sequence[int]) -> list[Sequence[int]]:
+        count = len(self.blocks)
+        return [blocks_ns[start : start + count] for start in range(0, len(blocks_ns), count)]
+
+
+def turn_of(call_ns: float, lead_in: int) -> Turn:
+    """With a `lead_in` of 0, a turn from which it can be learned."""
+    block = max(1, round(_BLOCK_NS / call_ns))
+    if lead_in:
+        return Turn(lead_in, [block])
+    least, most = (ns / call_ns for ns in _FIRST_NS)
+    unit = max(1, int(_SHORTEST_PART_NS / call_ns))
+    parts = [unit]
+    while (left := int(min(max(_FIRST_CALLS, least), most)) - sum(parts)) > 0:
+        parts.append(max(unit, min(sum(parts) // 2, left)))
+    return Turn(0, [*parts, block])
+
+
+def settling_calls(shape: Turn, turns: Sequence[Sequence[int]]) -> int:
+    """The calls before the first block that is about as fast as those after it."""
+    times = [[ns / calls for ns, calls in zip(each, shape.blocks, strict=True)] for each in turns]
+    before = list(accumulate(shape.blocks))
+    for index in range(1, len(before) - 1):
+        if median(each[index] / median(each[index + 1 :]) for each in times) <= _SETTLED:
+            return before[index - 1]
+    return before[-2]

@@ -1,0 +1,66 @@
+"""One lane in one round, or the whole machine: it visits one case after another."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from torchrig.measure.drivers.checks import check_case
+from torchrig.measure.drivers.steps import measure_case
+from torchrig.measure.drivers.visit import RoundContext
+from torchrig.measure.neighbours import suspicion
+from torchrig.measure.pool import ask_all
+from torchrig.measure.run_state import CaseRecord, Entry
+from torchrig.plan.planning import Arm
+from torchrig.plan.preloads import known_imports
+from torchrig.protocol import Lane, Preload
+
+Modules = dict[str, set[str]]  # by environment
+
+
+class LaneVisitor:
+    """It only reads the run's state, so each can have a thread of its own."""
+
+    def __init__(
+        self, context: RoundContext, clock: Callable[[], float], loaded: Modules | None = None
+    ) -> None:
+        self._context, self._clock = context, clock
+        self._loaded = {label: set((loaded or {}).get(label, ())) for label in context.workers}
+        self._wanted: Modules = {label: set() for label in context.workers}
+
+    def preload(self, records: Iterable[CaseRecord]) -> None:
+        """Have each parent import what these cases' children would import for themselves."""
+        for record in records:
+            for arm in self._context.plan.arms:
+                self._wanted[arm.environment] |= record.arms[arm.label].loaded
+                self._wanted[arm.environment].update(known_imports(record.in_arm(arm)))
+        needed = {label: each - self._loaded[label] for label, each in self._wanted.items()}
+        ask_all(self._context.workers, {k: Preload(sorted(v)) for k, v in needed.items() if v})
+        for label, modules in needed.items():
+            self._loaded[label] |= modules
+
+    def visit(self, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
+        context, begun = self._context, self._clock()
+        self.preload([])
+        entry = (measure_case if context.settings.timed else check_case)(context, record, arms)
+        context.pool.require_devices(context.workers)  # before the journal can blame the case
+        entry["seconds"] = round(self._clock() - begun, 3)
+        for arm in arms:
+            self._wanted[arm.environment].update(entry["arms"][arm.label].get("loaded", ()))
+        if context.lane:
+            entry["lane"] = context.lane
+            if context.number == 1 and suspicion(record, entry):
+                context.forget_compiled(record, arms)
+        return entry
+
+    @contextmanager
+    def divided(self, lanes: list[Lane]) -> Iterator[list["LaneVisitor"]]:
+        whole = self._context
+        with whole.pool.divided(whole.workers, lanes) as parts:
+            yield [
+                LaneVisitor(
+                    replace(whole, workers=workers, lane=lane, lane_number=number, sharing=set()),
+                    self._clock,
+                    self._loaded,
+                )
+                for number, (lane, workers) in enumerate(zip(lanes, parts, strict=True))
+            ]

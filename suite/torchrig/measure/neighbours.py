@@ -1,0 +1,30 @@
+"""What a case in one lane may owe to the cases in the others. Such a visit is made again, alone."""
+
+from collections.abc import Iterator
+
+from torchrig.measure.run_state import CaseRecord, Entry, Outcome
+
+
+def suspicion(record: CaseRecord, entry: Entry) -> str | None:
+    """What happened, as the start of a sentence."""
+    found = (
+        f"{text} in {label} while other cases ran beside it"
+        for label, outcome in entry["arms"].items()
+        for text in _troubles(outcome, record.case.is_built_in)
+    )
+    return next(found, None)
+
+
+def _troubles(outcome: Outcome, built_in: bool) -> Iterator[str]:
+    """All cases share the memory. Users' cases may also share a file, a port or a second GPU."""
+    later = [outcome.get("sample_failure"), outcome.get("cost_failure", ("", None))[1]]
+    for ending in (outcome, *filter(None, later)):
+        if ending["status"] == "out_of_memory" or (ending["status"] == "failed" and not built_in):
+            yield f"It failed ({ending['reason']})"
+    if built_in:
+        return
+    outputs = outcome.get("outputs")
+    if outputs and outputs["verdict"] in ("differs", "unchecked"):
+        yield "Its outputs did not agree"
+    if outcome.get("new_warnings"):
+        yield "It gave a new warning"
