@@ -9,11 +9,10 @@ from functools import partial
 from itertools import chain, count
 from pathlib import Path
 
-import click
-
+from torchrig.commands.dry_run import print_plan
 from torchrig.commands.gates import enforce
 from torchrig.commands.options import EnvironmentOptions, RunOptions
-from torchrig.commands.output import print_json, say
+from torchrig.commands.output import say
 from torchrig.commands.progress import Display
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError, MeasureError
@@ -22,7 +21,6 @@ from torchrig.measure.journal import read_header
 from torchrig.measure.run_state import Entry
 from torchrig.measure.running import Ending, require_one_clock, run_plan
 from torchrig.measure.signals import uninterrupted
-from torchrig.plan.estimate import estimate
 from torchrig.plan.planning import Plan
 from torchrig.plan.shards import divide
 from torchrig.report.formats import render
@@ -47,12 +45,11 @@ def carry_out(
     if options.dry_run:
         if plan.settings.timed:
             require_one_clock(specs)
-        _print_plan(plan, specs, options.format_)
+        print_plan(plan, specs, options.format_)
         return
     out = folder_for(options)
-    ending = execute(
-        options, plan, specs, out, options.resume, announce and partial(announce, plan)
-    )
+    display = Display(announce and partial(announce, plan), findings=True)
+    ending = execute(options, plan, specs, out, options.resume, display)
     report(ending)
     say(f"Saved {out / RESULT} and {REPORT}.")
     if ending.error:
@@ -71,10 +68,10 @@ def execute(
     specs: Sequence[EnvironmentSpec],
     out: Path,
     resume: bool,
-    announce: Callable[[Entry], None] | None = None,
+    display: Display | None = None,
 ) -> Ending:
     """Run into `out`, and write the page there."""
-    with Display(announce) as display:
+    with display or Display() as display:
         context = options.context(display.note)
         if options.slurm:
             ending = run_on_cluster(plan, specs, context, out, resume, options.slurm, Display)
@@ -120,37 +117,3 @@ def _suffixes() -> Iterator[str]:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
-
-
-def _print_plan(plan: Plan, specs: Sequence[EnvironmentSpec], format_: str) -> None:
-    on_gpus = {spec.label: spec.options["instances"] for spec in specs if spec.target == "cuda"}
-    (fewest, shortest), (most, longest) = estimate(plan, on_gpus)
-    if format_ == "json":
-        print_json(
-            {
-                "cases": [{"id": case.id, "workload": case.workload.name} for case in plan.cases],
-                "arms": [{"label": arm.label, "baseline": arm.baseline} for arm in plan.arms],
-                "rounds": [fewest, most],
-                "estimated_seconds": [round(shortest), round(longest)],
-            }
-        )
-        return
-    click.echo(f"Cases ({len(plan.cases)}):")
-    for case in plan.cases:
-        click.echo(f"  {case.id if case.id.isprintable() else repr(case.id)}")
-    click.echo("Arms:")
-    for arm in plan.arms:
-        click.echo(f"  {arm.label}" + (f", against {arm.baseline}" if arm.baseline else ""))
-    for text in plan.notes:
-        click.echo(text)
-    rounds = " to ".join(dict.fromkeys(map(str, (fewest, most))))
-    cost = " to ".join(dict.fromkeys(map(_roughly, (shortest, longest))))
-    if plan.settings.timed:
-        click.echo(f"Rounds: {rounds}" + (", or more within the budget" * (plan.max_rounds > most)))
-    click.echo(f"Estimated time, once the environments are built: {cost}")
-
-
-def _roughly(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -86,6 +86,6 @@ def _file(path: Path) -> Path:
 
 def _changes(options: RebuildOptions) -> dict[str, Any]:
     """The settings that were typed, and so replace the recorded ones."""
-    names = options.typed & {"margin", "rounds", "budget", "timeout"}
+    names = options.typed & {"margin", "rounds", "budget", "timeout", "lanes"}
     seed = {"seed": seed_for(options)} if options.resume or options.seed is not None else {}
     return {name: getattr(options, name) for name in names} | seed

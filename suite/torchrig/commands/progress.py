@@ -1,5 +1,6 @@
 """The progress display: a bar on a terminal, and a line for each round anywhere else."""
 
+import time
 from collections.abc import Callable
 from types import TracebackType
 
@@ -7,14 +8,19 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
+from torchrig.commands.early_findings import early_findings
 from torchrig.measure.run_state import Entry, RunState
+
+_REDRAW_SECONDS = 0.25  # drawing takes longer than the host's other work on a short case
 
 
 class Display:
-    """`announce` may print after each case and round."""
+    """`announce` may print after each case and round. With `findings`, so does the display."""
 
-    def __init__(self, announce: Callable[[Entry], None] | None = None) -> None:
-        self._announce = announce
+    def __init__(
+        self, announce: Callable[[Entry], None] | None = None, findings: bool = False
+    ) -> None:
+        self._announce, self._findings = announce, findings
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         # No refreshing thread: it would take a core while a block is being timed.
         self._bar = Progress(
@@ -22,6 +28,7 @@ class Display:
             BarColumn(20),
             MofNCompleteColumn(),
             TimeElapsedColumn(),
+            TextColumn("{task.fields[left]}"),
             TextColumn(
                 "{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)
             ),
@@ -30,8 +37,8 @@ class Display:
             transient=True,
             expand=True,
         )
-        self._task = self._bar.add_task("", start=False, number=0)
-        self._begun = 0
+        self._task = self._bar.add_task("", start=False, number=0, left="")
+        self._done, self._drawn = 0, 0.0
 
     def __enter__(self) -> "Display":
         return self
@@ -40,29 +47,47 @@ class Display:
         if self._bar.live.is_started:
             self._bar.stop()
 
-    def round(self, number: int, cases: int) -> None:
-        self._begun = 0
+    def round(self, number: int, cases: int, seconds_left: float) -> None:
+        self._done = 0
         if not self._console.is_interactive:
-            self.note(f"Round {number}: {cases} open {'case' if cases == 1 else 'cases'}")
+            noun = "case" if cases == 1 else "cases"
+            self.note(f"Round {number}: {cases} open {noun}, {_left(seconds_left)}")
             return
         self._bar.start_task(self._task)
         self._bar.update(self._task, number=number, total=cases, completed=0)
         self._bar.start()
-        self._bar.update(self._task, description="starting interpreters", refresh=True)
+        self._draw("starting interpreters", seconds_left)
 
-    def case(self, case_id: str) -> None:
-        if self._console.is_interactive:
-            shown = case_id if case_id.isprintable() else repr(case_id)
-            self._bar.update(self._task, description=shown, completed=self._begun, refresh=True)
-            self._begun += 1
+    def case(self, case_id: str, seconds_left: float) -> None:
+        if self._console.is_interactive and time.monotonic() > self._drawn + _REDRAW_SECONDS:
+            self._draw(case_id if case_id.isprintable() else repr(case_id), seconds_left)
 
     def measured(self, entry: Entry, run_state: RunState) -> None:
+        self._done += 1
         if self._announce:
             drawn = self._bar.live.is_started
             self._bar.live.stop()
             self._announce(entry)
             if drawn:
                 self._bar.start()
+        elif self._findings:
+            for line in early_findings(entry, run_state):
+                self.note(line)
 
     def note(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
+
+    def _draw(self, doing: str, seconds_left: float) -> None:
+        shown = {"description": doing, "completed": self._done, "left": _left(seconds_left)}
+        self._bar.update(self._task, refresh=True, **shown)  # type: ignore[arg-type]
+        self._drawn = time.monotonic()
+
+
+def roughly(seconds: float) -> str:
+    if seconds < 120:
+        return f"{max(1, seconds):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _left(seconds: float) -> str:
+    return f"about {roughly(seconds)} left"

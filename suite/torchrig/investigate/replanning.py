@@ -130,6 +130,8 @@ def _settings(run: Run, arms: Sequence[Arm]) -> Settings:
         FixedTiming(**fixed_timing) if fixed_timing else None,
         timed=plan.get("timed", True),
         sustain=plan.get("sustain_s"),
+        # More lanes may not fit this machine, but one was perhaps asked for to keep cases apart.
+        lanes=1 if run.get("details", {}).get("lanes_asked") == 1 else None,
     )
 
 

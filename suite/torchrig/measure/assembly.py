@@ -115,7 +115,7 @@ def _run(
         run["plan"]["sustain_s"] = settings.sustain
     lanes = sorted(run_state.lanes, key=lambda each: (len(each["cores"]), *each.values()))
     used = [{"cores": each["cores"], "gpu": next(iter(each["gpus"]), None)} for each in lanes]
-    run["details"] = {"lanes": {"asked": settings.lanes, "used": used}}
+    run["details"] = {"lanes": used or [{"cores": [], "gpu": None}], "lanes_asked": settings.lanes}
     if plan.shard:
         run["plan"]["shard"] = cast(document.Shard, asdict(plan.shard))
     return run

@@ -1,9 +1,9 @@
 """How a machine is divided into lanes, which measure different cases at the same time."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
 
 from torchrig.errors import InputError
 from torchrig.plan.planning import Plan
@@ -43,20 +43,16 @@ class Layout:
             [list(node[start : start + width]) for start in range(0, len(node) - width + 1, width)]
             for node in self.nodes
         ]
-        count = int(min(self.count, sum(map(len, by_node)), self.quota / width))
-        dealt = [
-            index for row in zip_longest(*_marks(by_node)) for index in row if index is not None
-        ]
-        shares = [dealt[:count].count(index) for index in range(len(by_node))]
+        count = int(min(self.count, self.quota / width))
+        dealt = sorted(
+            (rank, node) for node, sets in enumerate(by_node) for rank in range(len(sets))
+        )
+        shares = Counter(node for _, node in dealt[:count])
         return [
-            sets[place * len(sets) // share]
-            for sets, share in zip(by_node, shares, strict=True)
+            by_node[node][place * len(by_node[node]) // share]
+            for node, share in shares.items()
             for place in range(share)
         ]
-
-
-def _marks(by_node: Sequence[Sequence[object]]) -> list[list[int]]:
-    return [[index] * len(sets) for index, sets in enumerate(by_node)]
 
 
 def layout_for(plan: Plan, probes: Mapping[str, Description]) -> Layout:
@@ -77,20 +73,20 @@ def layout_for(plan: Plan, probes: Mapping[str, Description]) -> Layout:
             raise InputError(f"--lanes {asked} needs as many {what}, and there are {most} to use.")
         chosen = _spared(cores, asked) if asked <= len(cores) else processors
         return Layout(asked, _by_node(chosen), gpus)
-    if not _gains_from_lanes(plan):
-        return Layout()
     chosen = _spared(cores, _ALL_USED_UP_TO)
-    limits = [MOST_LANES, len(chosen), quota]
+    limits = [usual_lanes(plan, len(cores)), quota]
     limits += [len(gpus), min(len(cores), quota) / _CORES_FOR_A_GPU] if gpus else []
     if free := min(each["available_memory"] for each in probes.values()):
         limits.append(free / _ARM_BYTES / len(plan.arms))
     return Layout(max(1, int(min(limits))), _by_node(chosen), gpus, quota)
 
 
-def _gains_from_lanes(plan: Plan) -> bool:
+def usual_lanes(plan: Plan, cores: int) -> int:
     """Neighbours lengthen times. That cancels in a ratio, and not where the time is the point."""
     settings = plan.settings
-    return len(plan.arms) > 1 and not (settings.single_steps or settings.fixed_timing)
+    if len(plan.arms) == 1 or settings.single_steps or settings.fixed_timing:
+        return 1
+    return min(MOST_LANES, cores - (cores > _ALL_USED_UP_TO))
 
 
 def _obstacle(probes: Sequence[Description]) -> str | None:

@@ -93,7 +93,7 @@ class ArmRecord:
     rounds: list[Round] = field(default_factory=list)
     inspection: Inspection | None = None
     failure: Outcome | None = None
-    settled: bool = False
+    settled_at: int = 0  # the round
     loaded: set[str] = field(default_factory=set)
     readings: list[list[Reading]] = field(default_factory=list)
     samples: dict[str, list[float]] = field(default_factory=dict)
@@ -111,6 +111,10 @@ class ArmRecord:
     eager_unchecked: str | None = None
     lead_in: int = 0
     noise: list[Noise] = field(default_factory=list)
+
+    @property
+    def settled(self) -> bool:
+        return bool(self.settled_at)
 
     @property
     def step_ns(self) -> float | None:
@@ -209,7 +213,7 @@ class RunState:
                 and self._needs_more(metric, seen, looking=True)
                 and (metric not in screened_metrics() or len(seen) == record.done)
             ]
-            record.arms[label].settled = not unsettled
+            record.arms[label].settled_at = 0 if unsettled else record.done
             record.sampling |= any(metric in unsettled for metric in sampled_metrics())
 
     def open_arms(self, record: CaseRecord) -> list[Arm]:

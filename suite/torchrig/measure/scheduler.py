@@ -9,6 +9,7 @@ from typing import Protocol
 
 from torchrig.environments.workers import WorkerLost
 from torchrig.measure.drivers.visit import RoundContext
+from torchrig.measure.forecast import Forecast
 from torchrig.measure.journal import Journal
 from torchrig.measure.lane_visits import LaneVisitor
 from torchrig.measure.lanes import layout_for
@@ -27,9 +28,9 @@ _LONG_SHARE = 1 / 8  # of a lane's work; such a case starts early, or the other 
 class Progress(Protocol):
     """Called only between a lane's cases."""
 
-    def round(self, number: int, cases: int) -> None: ...
+    def round(self, number: int, cases: int, seconds_left: float) -> None: ...
 
-    def case(self, case_id: str) -> None: ...
+    def case(self, case_id: str, seconds_left: float) -> None: ...
 
     def measured(self, entry: Entry, run_state: RunState) -> None: ...
 
@@ -50,6 +51,8 @@ class Scheduler:
         self._deadline = clock() + (self._plan.settings.budget or math.inf)
         self._layout = layout_for(self._plan, pool.probes)
         self._cores = {name: self._cores_for(record) for name, record in run_state.cases.items()}
+        counts = {cores: len(self._layout.lanes(cores)) or 1 for cores in set(self._cores.values())}
+        self._forecast = Forecast(run_state, {k: counts[v] for k, v in self._cores.items()})
 
     def run(self) -> State:
         losses = 0
@@ -70,7 +73,9 @@ class Scheduler:
                 self._pool.restart()
 
     def _round(self, number: int, records: list[CaseRecord]) -> None:
-        self._progress.round(number, len(records))
+        begun = self._clock()
+        self._forecast.begin_round(number)
+        self._progress.round(number, len(records), self._seconds_left(begun))
         shuffled = Random(f"{self._plan.settings.seed}/{number}").sample(records, len(records))
         next_look = next(look.rounds for look in self._plan.rule.looks if look.rounds >= number)
         allocators = sorted(set(map(self._allocator_for, records)), reverse=True)
@@ -89,7 +94,8 @@ class Scheduler:
             with load.watching(workers):
                 self._visit_all(machine, due)
             self._pool.dismiss(sitting)
-        self._journal.add_round(load.summary(number))
+        self._journal.add_round(summary := load.summary(number))
+        self._forecast.starting_seconds = self._clock() - begun - summary["seconds"]
 
     def _visit_all(self, machine: LaneVisitor, records: list[CaseRecord]) -> None:
         """In lanes, the narrowest first, and then those that need the whole machine."""
@@ -134,14 +140,18 @@ class Scheduler:
 
     def _in_time(self, records: Sequence[CaseRecord]) -> Iterator[CaseRecord]:
         for record in records:
-            if self._clock() >= self._deadline:
+            if (now := self._clock()) >= self._deadline:
                 return
-            self._progress.case(record.case.id)
+            self._progress.case(record.case.id, self._seconds_left(now))
             yield record
 
     def _enter(self, entry: Entry) -> None:
         self._journal.add_entry(entry)
+        self._forecast.enter(entry)
         self._progress.measured(entry, self._run_state)
+
+    def _seconds_left(self, now: float) -> float:
+        return min(self._forecast.seconds, self._deadline - now)
 
     def _cores_for(self, record: CaseRecord) -> float:
         """Those that its lane must have. An arm on a GPU is not kept to any."""

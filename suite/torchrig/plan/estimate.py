@@ -1,6 +1,11 @@
-"""A rough cost for a plan, before anything is built."""
+"""A rough cost for a plan, before anything is built.
 
+Seconds are those of the reference machine, a 2.6 GHz Xeon, fitted to the built-in suites.
+"""
+
+import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from torchrig.plan.cases import Case
 from torchrig.plan.planning import (
@@ -12,64 +17,129 @@ from torchrig.plan.planning import (
     SUSTAINED_STEPS,
     Plan,
 )
+from torchrig.plan.preloads import known_imports
 from torchrig.plan.sharing import can_share
-from torchrig.protocol import RECORDED_CALLS
+from torchrig.protocol import DYNAMO, RECORDED_CALLS
+from torchrig.stats.verdicts import FIRST_LOOK
 
-# Seconds on a 2-core virtual machine, from the rounds of the built-in suites.
-_INTERPRETERS = 2.5
-_SHORT_CASE = 0.15  # one arm and round: a fork, building, and its blocks
-_LARGE_INPUTS = 0.8  # drawing those of a memory-bound operator
+LATER_ROUNDS_COST = 2  # times that of a round before the first look, since they get more turns
+_INTERPRETER, _DYNAMO = 2.4, 1.8  # to import torch, and its compiler
+_REPORTING = 3.0  # the host's own start, and its report
+_CHILD = 0.045  # to fork one, make its first call and end it
+_SHORT_TURNS = 0.035  # one arm and round, with building the case
+_RELAYED_TURNS = 0.08
+_LARGE_INPUTS = 0.2  # copying those of a memory-bound operator, and stepping through them
 _MODEL_BUILD = 0.3
 _COMPILE = 20.0  # once; later rounds find it in the cache
 _COMPILED_OPEN = 2.0
-_RECORDING = 0.05  # one arm of a case: a fork, building, and hashing its outputs
+_RECORDING = 0.025  # one arm of a case: building, and hashing its outputs
 _SHORT_SCREEN = 0.15  # the sustained run of a statement
 _USUAL_LOOKS = 3  # those before --budget doubles the rounds
 _CUDA_START = 1.0  # assumed, since it has not been measured on a GPU
 _GPU_BLOCKS, _ENERGY = 0.2, 0.6  # set by the length of its blocks, and of a reading of its energy
+_DOUBT = 1.3  # the factor by which the constants and a machine's measured speed may be off
 
 
-def round_seconds(case: Case, single_steps: int | None = None) -> float:
-    """One arm's share of one round. A statement is taken to be short."""
-    step = _step_seconds(case)
-    blocks = max(FEWEST_BLOCKS * step, min(BLOCKS * step, ROUND_NS / 1e9))
-    if single_steps:
-        blocks = single_steps * step
-    building = _MODEL_BUILD * (case.kind == "model") + _COMPILED_OPEN * _compiles(case)
-    building += _LARGE_INPUTS * ("memory-bound" in case.tags)
-    return _SHORT_CASE + building + 2 * step + blocks
+class Machine(NamedTuple):
+    """`slowness` is the time that it needs for a second's work of the reference machine."""
+
+    lanes: int
+    cores: int
+    slowness: float
 
 
-def _check_seconds(case: Case) -> float:
-    """One arm's share of a check in which the hashes agree."""
-    building = _MODEL_BUILD * (case.kind == "model") + _COMPILE * _compiles(case)
-    return (
-        _RECORDING
-        + building
-        + _LARGE_INPUTS * ("memory-bound" in case.tags)
-        + RECORDED_CALLS * _step_seconds(case)
-    )
+def later_round_seconds(plan: Plan, case: Case) -> float:
+    """What a case costs in all its arms in a later round. A statement is taken to be short."""
+    return sum(_round_seconds(plan, side) for side in _sides(plan, case))
 
 
-def _once_seconds(plan: Plan, case: Case) -> float:
-    """What one arm spends in the first round alone, if its screens see nothing."""
-    step, usual = _step_seconds(case), SUSTAINED_NS / 1e9
-    sustained = plan.settings.sustain or min(usual, max(_SHORT_SCREEN, SUSTAINED_STEPS * step))
-    screen = max(sustained, FEWEST_SUSTAINED * step)
-    return _COMPILE * _compiles(case) + screen * plan.screens(case)
-
-
-def _step_seconds(case: Case) -> float:
-    return case.workload.step_seconds * (3 if case.axes.get("pass") == "train" else 1)
+def first_round_seconds(plan: Plan, case: Case) -> float:
+    """If its outputs agree, and its screens see nothing."""
+    sides = _sides(plan, case)
+    checks = sum(map(_check_seconds, sides))
+    if not plan.settings.timed:
+        return checks
+    return checks + sum(_round_seconds(plan, side) + _once_seconds(plan, side) for side in sides)
 
 
 def case_seconds(plan: Plan, case: Case) -> float:
     """What a case costs in all its arms, if it leaves at the first look."""
-    sides = [case.with_values(arm.params) for arm in plan.arms]
-    if not plan.settings.timed:
-        return sum(map(_check_seconds, sides))
-    each = sum(round_seconds(side, plan.settings.single_steps) for side in sides)
-    return sum(_once_seconds(plan, side) for side in sides) + each * plan.rule.looks[0].rounds
+    later = later_round_seconds(plan, case) * (plan.rule.looks[0].rounds - 1)
+    return first_round_seconds(plan, case) + later
+
+
+def estimate(plan: Plan, on_gpus: Mapping[str, int], machine: Machine) -> list[tuple[int, float]]:
+    """Rounds and seconds if every case leaves at the first look, and if none leaves early.
+
+    `on_gpus` has the instances of each environment whose target is cuda.
+    """
+    lanes = {case.id: _lanes(plan, case, machine) for case in plan.cases}
+    first = sum(first_round_seconds(plan, case) / lanes[case.id] for case in plan.cases)
+    each = sum(later_round_seconds(plan, case) / lanes[case.id] for case in plan.cases)
+    probing, starting = _starting_seconds(plan, machine)
+    gpu_each, gpu_once = _gpu_seconds(plan, on_gpus)
+
+    def seconds(rounds: int, doubt: float) -> float:
+        dearer = max(0, rounds - FIRST_LOOK) * (LATER_ROUNDS_COST - 1)
+        work = _REPORTING + probing + first + starting * rounds + each * (rounds - 1 + dearer)
+        total = work * machine.slowness * doubt + gpu_once + gpu_each * rounds
+        return min(total, plan.settings.budget or math.inf)
+
+    fewest, *_, most = (look.rounds for look in plan.rule.looks[:_USUAL_LOOKS] * 2)
+    return [(fewest, seconds(fewest, 1 / _DOUBT)), (most, seconds(most, _DOUBT))]
+
+
+def _sides(plan: Plan, case: Case) -> list[Case]:
+    return [case.with_values(arm.params) if arm.params else case for arm in plan.arms]
+
+
+def _lanes(plan: Plan, case: Case, machine: Machine) -> int:
+    threads = [side.axes["threads"] for side in _sides(plan, case)]
+    width = max(each if isinstance(each, int) else machine.cores for each in threads)
+    return max(1, min(machine.lanes, machine.cores // width, len(plan.cases)))
+
+
+def _starting_seconds(plan: Plan, machine: Machine) -> tuple[float, float]:
+    """For the interpreters of the probe, where they can't serve a round, and of each round."""
+    imports: dict[str, set[str]] = {}
+    for case in plan.cases:
+        allocator = case.allocator if plan.settings.timed else "stock"
+        imports.setdefault(allocator, set()).update(known_imports(case))
+    share = max(1, len({arm.environment for arm in plan.arms}) / machine.cores)
+    each = sum(_INTERPRETER + _DYNAMO * (DYNAMO in modules) for modules in imports.values())
+    return _INTERPRETER * share * ("stock" not in imports), each * share
+
+
+def _round_seconds(plan: Plan, case: Case) -> float:
+    step, single_steps = _step_seconds(case), plan.settings.single_steps
+    blocks = max(FEWEST_BLOCKS * step, min(BLOCKS * step, ROUND_NS / 1e9))
+    if single_steps:
+        blocks = single_steps * step
+    turns = _SHORT_TURNS if case.axes["threads"] == 1 else _RELAYED_TURNS
+    opening = _CHILD * (not can_share(case, "cpu")) + _COMPILED_OPEN * _compiles(case)
+    return turns + opening + _building_seconds(case) + 3 * step + blocks
+
+
+def _building_seconds(case: Case) -> float:
+    return _MODEL_BUILD * (case.kind == "model") + _LARGE_INPUTS * ("memory-bound" in case.tags)
+
+
+def _check_seconds(case: Case) -> float:
+    """One arm's share of a check in which the hashes agree."""
+    opening = _CHILD * (not can_share(case, "cpu")) + _COMPILE * _compiles(case)
+    return _RECORDING + opening + _building_seconds(case) + RECORDED_CALLS * _step_seconds(case)
+
+
+def _once_seconds(plan: Plan, case: Case) -> float:
+    """What one arm spends on its screens, or on a child in which to read its memory."""
+    step, usual = _step_seconds(case), SUSTAINED_NS / 1e9
+    sustained = plan.settings.sustain or min(usual, max(_SHORT_SCREEN, SUSTAINED_STEPS * step))
+    screen = max(sustained, FEWEST_SUSTAINED * step)
+    return screen * plan.screens(case) + _CHILD * (case.allocator == "fixed")
+
+
+def _step_seconds(case: Case) -> float:
+    return case.workload.step_seconds * (3 if case.axes.get("pass") == "train" else 1)
 
 
 def _gpu_seconds(plan: Plan, on_gpus: Mapping[str, int]) -> tuple[float, float]:
@@ -84,21 +154,6 @@ def _gpu_seconds(plan: Plan, on_gpus: Mapping[str, int]) -> tuple[float, float]:
             each += _GPU_BLOCKS * len(cases)
             once += _CUDA_START * (alone + sum(map(plan.screens, shared))) + _ENERGY * len(cases)
     return each, once
-
-
-def estimate(plan: Plan, on_gpus: Mapping[str, int]) -> list[tuple[int, float]]:
-    """Rounds and seconds if every case leaves at the first look, and if none leaves early.
-
-    `on_gpus` has the instances of each environment whose target is cuda.
-    """
-    gpu_each, gpu_once = _gpu_seconds(plan, on_gpus)
-    cases = [case.with_values(arm.params) for case in plan.cases for arm in plan.arms]
-    if not plan.settings.timed:
-        return [(1, _INTERPRETERS + gpu_each + gpu_once + sum(map(_check_seconds, cases)))] * 2
-    each = _INTERPRETERS + sum(round_seconds(case, plan.settings.single_steps) for case in cases)
-    each, once = each + gpu_each, gpu_once + sum(_once_seconds(plan, case) for case in cases)
-    looks, budget = plan.rule.looks[:_USUAL_LOOKS], plan.settings.budget or float("inf")
-    return [(look.rounds, min(budget, once + each * look.rounds)) for look in (looks[0], looks[-1])]
 
 
 def _compiles(case: Case) -> bool:

@@ -110,6 +110,18 @@ def rounds_needed(observations: Sequence[float], rule: Rule) -> int | None:
     return None
 
 
+def likely_last_round(observations: Sequence[float], rule: Rule) -> int:
+    """The look that would settle it if mean and deviation held, or the second if it is early."""
+    looks = [look for look in rule.looks[: len(_SHARES)] if look.rounds > len(observations)]
+    if not looks:
+        return next((x for x in rule.looks if x.rounds > len(observations)), rule.looks[-1]).rounds
+    if len(observations) < 3:
+        return looks[:2][-1].rounds
+    sample = Sample.of(observations)
+    settling = (x for x in looks if _judge(replace(sample, size=x.rounds), rule, x.alpha).settled)
+    return next(settling, looks[-1]).rounds
+
+
 def smallest_change(deviation: float, rule: Rule) -> float:
     """The log ratio whose interval excludes 0 at the last look in about four runs of five."""
     look = rule.looks[-1]

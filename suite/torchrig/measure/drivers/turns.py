@@ -1,7 +1,6 @@
 """Arms take turns: how long their blocks are, and how the turn passes from one to the next."""
 
 import math
-import os
 from collections.abc import Sequence
 from statistics import fmean, geometric_mean
 
@@ -20,9 +19,10 @@ _SETTLING_NS = 0.6e6
 _SETTLING_SHARE, _LONGEST_SETTLING_NS = 0.25, 5e6
 # Arms this close in speed get the same number of steps, so that fixed costs weigh the same.
 _ALIKE = 2
-_SERIES_NS = float(os.environ.get("T_SERIES", 25e6))
-_LATER_FACTOR = 3
-_FEWEST_TURNS, _AFFORDED_TURNS = 5, 8
+# Where arms pass the turn themselves, a noisy case may take this long in each, or so many turns.
+_SERIES_NS, _AFFORDED_TURNS = 25e6, 8
+_LATER_FACTOR = 3  # on both, after the first look: the cases that are left are the noisy ones
+_FEWEST_TURNS = 5
 
 
 class TurnTaker:

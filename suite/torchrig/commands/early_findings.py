@@ -1,0 +1,39 @@
+"""What a user who waits is told of a case, as soon as no later round can change it."""
+
+from collections.abc import Iterator
+
+from torchrig.measure.run_state import ArmRecord, Entry, RunState
+from torchrig.metrics.registry import METRICS
+from torchrig.report.figures import change, ratio_interval
+from torchrig.results.document import FAILURES, TIME
+from torchrig.results.text import visible
+from torchrig.stats.intervals import exponentiated
+from torchrig.stats.verdicts import Rule
+
+
+def early_findings(entry: Entry, run_state: RunState) -> Iterator[str]:
+    record, plan = run_state.cases[entry["case"]], run_state.plan
+    for arm in plan.arms:
+        if not (outcome := entry["arms"].get(arm.label)):
+            continue
+        seen, texts = record.arms[arm.label], []
+        if outcome["status"] in FAILURES:
+            texts.append(f"{outcome['status'].replace('_', ' ')}: {outcome['reason']}")
+        if "outputs" in outcome and outcome["outputs"]["verdict"] == "differs":
+            texts.append(f"outputs differ: {outcome['outputs']['reason']}")
+        if outcome.get("new_warnings"):
+            texts.append("a new warning")
+        has_left = record.done == (seen.settled_at or plan.max_rounds)
+        if arm.baseline and has_left and not (seen.failure or record.arms[arm.baseline].failure):
+            texts += _changes(record.arms[arm.baseline], seen, plan.rule)
+        yield from (visible(f"  {record.case.id} in {arm.label}: {text}") for text in texts)
+
+
+def _changes(baseline: ArmRecord, candidate: ArmRecord, rule: Rule) -> Iterator[str]:
+    for metric in METRICS.values():
+        seen = metric.observations(baseline, candidate)
+        if seen and metric.judge(seen, rule).verdict in ("slower", "faster"):
+            ratio, low, high = exponentiated(seen)
+            what = "" if metric.name == TIME else f"{metric.name.replace('_', ' ')} "
+            size = change(ratio, metric.worse, metric.better)
+            yield f"{what}{size} ({ratio_interval(low, high)})"
