@@ -124,6 +124,13 @@ def calibrate(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def speed(session: nox.Session) -> None:
+    """Time whole runs beside the first release, and lanes beside one lane. Takes hours."""
+    session.install("--editable", ".")
+    session.run("python", "benchmarks/speed.py", *session.posargs)
+
+
+@nox.session(default=False)
 def costs(session: nox.Session) -> None:
     """Measure whether stalls, leaks and slow starts are found, and what looking for them costs."""
     session.install("--editable", ".")

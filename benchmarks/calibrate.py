@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from cases import Statement, planted, statements, write_suite
+from cases import Statement, bad_neighbours, planted, statements, write_suite
 from driver import Figure, alarms, conclude, run, share, times
 from torchrig.results.document import TIME, Comparison, Result
 from torchrig.results.files import read_result
@@ -29,6 +29,7 @@ class Setting(NamedTuple):
     hogs: int = 0
     threads: int = 1
     runtime: str = "venv"
+    neighbours: bool = False
 
 
 SETTINGS = (
@@ -38,6 +39,7 @@ SETTINGS = (
     Setting("planted-hogs", 5, planted=True, hogs=2),
     Setting("two-threads", 5, threads=2),
     Setting("containers", 5, runtime="docker"),
+    Setting("neighbours", 3, neighbours=True),
 )
 
 
@@ -77,13 +79,23 @@ def cases_of(setting: Setting) -> list[Statement]:
 def measure(setting: Setting, seed: int, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    suite = write_suite(cases_of(setting), folder / "suite.yaml")
+    suite = write_suite(
+        cases_of(setting), folder / "suite.yaml", bad_neighbours() * setting.neighbours
+    )
+    spec = "cpu" + f",env.PYTHONPATH={Path(__file__).parent / 'spoiling'}" * setting.neighbours
+    extra = int(setting.planted or setting.neighbours)
     with beside_hogs(setting.hogs, seed):
         run(
             *(folder, suite, "--seed", seed, "--threads", setting.threads),
-            *("-e", "cpu,env.EXTRA_WORK=0", "-e", f"cpu,env.EXTRA_WORK={int(setting.planted)}"),
+            *("-e", f"{spec},env.EXTRA_WORK=0", "-e", f"{spec},env.EXTRA_WORK={extra}"),
             *("--runtime", setting.runtime),
         )
+
+
+def without_neighbours(result: Result) -> Result:
+    """They do change. It is the other cases' verdicts that they must not move."""
+    others = [c for c in result["comparisons"] if not c["case"].startswith(("streams", "sinh"))]
+    return {**result, "comparisons": others}
 
 
 def true_ratio(comparison: Comparison) -> float:
@@ -137,7 +149,7 @@ def main() -> None:
     results: dict[Setting, list[Result]] = {setting: [] for setting in settings}
     for (setting, _), folder in folders.items():
         if (folder / "result.json").exists():
-            results[setting].append(read_result(folder / "result.json"))
+            results[setting].append(without_neighbours(read_result(folder / "result.json")))
     conclude(figure for setting in settings for figure in figures(setting, results[setting]))
 
 

@@ -62,6 +62,19 @@ def planted(statement: Statement, repeats: int) -> Statement:
     )
 
 
-def write_suite(chosen: Iterable[Statement], path: Path) -> Path:
-    path.write_text(yaml.safe_dump({"cases": [each._asdict() for each in chosen]}))
+def bad_neighbours() -> list[dict[str, object]]:
+    """Cases that harm others where EXTRA_WORK=1, and operators to share a process with them.
+
+    There are enough that stream through memory for one to be in the other lane most of the time.
+    """
+    setup = "import os; x = torch.ones(1 << (24 if os.environ['EXTRA_WORK'] == '1' else 10))"
+    return [
+        *({"name": f"streams_{n}", "setup": setup, "stmt": "x.mul_(1); 0"} for n in range(4)),
+        {"workload": "sinh", "params": {"size": [1, 2, 3, 4]}},  # see spoiling/sitecustomize.py
+        *({"workload": each} for each in ("add", "gelu", "cumsum", "matmul", "erf", "conv2d")),
+    ]
+
+
+def write_suite(chosen: Iterable[Statement], path: Path, more: Iterable[object] = ()) -> Path:
+    path.write_text(yaml.safe_dump({"cases": [*(each._asdict() for each in chosen), *more]}))
     return path

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean, geometric_mean
+from statistics import fmean, geometric_mean, median
 from tempfile import TemporaryDirectory
 
 import other_tools
@@ -16,7 +16,6 @@ from cases import Statement, hundred_statements, statements, write_suite
 from driver import Figure, conclude, cpu_python, run, share, times
 from torchrig.results.document import step_times
 from torchrig.stats.intervals import exponentiated
-from torchrig.stats.verdicts import observation
 
 TWINS = ("-e", "cpu", "-e", "cpu", "--runtime", "venv")
 PYPERF_SAMPLE = ("exp", "matmul")  # its cost hardly depends on the case
@@ -24,6 +23,7 @@ PASSES = 4
 SHORTEST_NS = 20_000
 
 # The machine drifts far more than 3%, so Timer runs as an arm and takes turns with our loop.
+# It runs only in a turn's first call, which is untimed, so that the turns stay as short as usual.
 # Its own clock looks for an accelerator at each reading, which is not negligible in short blocks.
 _AS_AN_ARM = """
 import os, time
@@ -31,7 +31,11 @@ if os.environ["ARM"] == "timer":
     from torch.utils.benchmark import Timer
     timer = Timer({stmt!r}, globals=dict(globals()), timer=time.perf_counter)
     log = open({log!r}, "a", buffering=1)
-    step = lambda: print(os.getppid(), timer.blocked_autorange(min_run_time=0.01).median, file=log)
+    last = [0.0]
+    def step():
+        if time.perf_counter() - last[0] > 150e-6:
+            print(os.getppid(), timer.blocked_autorange(min_run_time=0.01).median, file=log)
+        last[0] = time.perf_counter()
 else:
     step = lambda: {stmt}
 """
@@ -62,7 +66,7 @@ def speed(folder: Path) -> Iterator[Figure]:
     yield from trial_figures("pyperf", trial)
     theirs = trial.seconds_each * 2 * total
     measured = f"{theirs / seconds:.0f}x faster ({seconds:.0f} s against {theirs:.0f} s)"
-    yield Figure("100 cases, against pyperf", measured, "50x", theirs / seconds >= 50)
+    yield Figure("100 cases, against pyperf", measured, "120x", theirs / seconds >= 120)
 
 
 def sequential(folder: Path) -> Iterator[Figure]:
@@ -78,7 +82,15 @@ def accuracy(folder: Path) -> Iterator[Figure]:
         for name, setup, stmt in statements()
     ]
     arms = ("-e", "cpu,env.ARM=ours", "-e", "cpu,env.ARM=timer", "--runtime", "venv")
-    result = run(folder / "out", write_suite(cases, folder / "suite.yaml"), *arms, "--rounds", 32)
+    result = run(
+        folder / "out",
+        write_suite(cases, folder / "suite.yaml"),
+        *arms,
+        "--rounds",
+        32,
+        "--sustain",
+        0,
+    )
     for case in result["cases"]:
         ours = case["measurements"][0]
         if ours["metrics"]["time"]["value"] < SHORTEST_NS:
@@ -87,10 +99,12 @@ def accuracy(folder: Path) -> Iterator[Figure]:
         for interpreter, seconds in map(str.split, (folder / case["id"]).read_text().splitlines()):
             by_round.setdefault(interpreter, []).append(float(seconds) * 1e9)
         rounds = [
-            (theirs[-len(each["blocks_ns"]) :], step_times(each))
+            (theirs[1:], step_times(each))
             for theirs, each in zip(by_round.values(), ours["rounds"], strict=True)
         ]
-        ratio, low, high = exponentiated([observation(*each) for each in rounds])
+        ratio, low, high = exponentiated(
+            [math.log(median(own) / median(theirs)) for theirs, own in rounds]
+        )
         # Timer's blocks are longer, so its median holds more of the machine's short pauses.
         of_means = geometric_mean(fmean(own) / fmean(theirs) for theirs, own in rounds)
         what = f"{case['id']}, {ours['metrics']['time']['value'] / 1e3:.0f} µs: over Timer's time"

@@ -106,6 +106,16 @@ def test_work_on_a_further_gpu_is_waited_for_or_refused(cuda, machine, here):
     assert [each["status"] for each in measured(result).values()] == ["ok", "unsupported", "ok"]
 
 
+def test_each_lane_has_a_gpu_of_its_own(cuda, machine, here):
+    machine.has(gpus=2)
+    arms = "-e", cuda, "-e", cuda
+    result = torchrig("run", suite(here, MATMUL, SOFTMAX), *arms, "--lanes", 2, *ONCE).json
+    assert {each["status"] for each in compared(result)} == {"ok"}
+    assert len({lane["gpu"] for lane in result["runs"][0]["details"]["lanes"]}) == 2
+    probes, lanes = [("0", "0")] * 2, [("0", "0"), ("1", "0")] * 2
+    assert machine.contexts() == sorted(probes + lanes)
+
+
 def test_instances_run_on_the_gpus_that_were_named(cuda, machine):
     machine.has(gpus=3)
     flags = ("--model", "squeezenet1_1", "--random-weights", "--eight-bit-io", "--data", "real")

@@ -1,5 +1,6 @@
 """Workers that answer from a script. tests/worker/test_protocol.py holds them to the real one."""
 
+from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
 
@@ -20,19 +21,30 @@ DESCRIPTION = {
     "variables": {},
     "settings": {},
     "host": "host",
-    "hardware": {"cores": 2},
+    "hardware": {"cores": 2, "os": "Linux 6"},
     "exclusive": False,
     "warnings": [],
     "available_memory": 0,
+    "processors": [{"cpu": 0, "core": 0, "node": 0}],
+    "gpus": [],
 }
 NO_GRAPHS = {"graphs": 0, "graph_breaks": 0}
 
 
-class ScriptedWorker:
-    """Messages pass through their encoding, as on a pipe."""
+def processors(cores, threads=1, nodes=1):
+    """Numbered as Linux does it: first one hardware thread of each core, then their siblings."""
+    return [
+        {"cpu": cpu, "core": cpu % cores, "node": cpu % cores * nodes // cores}
+        for cpu in range(cores * threads)
+    ]
 
-    def __init__(self, pool, label, number):
-        self.pool, self.label, self.number = pool, label, number
+
+class ScriptedWorker:
+    """Messages pass through their encoding, as on a pipe. `key` tells it from other lanes'."""
+
+    def __init__(self, pool, label, number, lane=None):
+        self.pool, self.label, self.number, self.lane = pool, label, number, lane
+        self.key = label if lane is None else (label, *lane["cores"])
 
     def send(self, request):
         self.request = protocol.decode(protocol.encode(request))
@@ -52,11 +64,15 @@ class ScriptedPool:
     """`fault` may give a reply in place of the usual one, and `conditions` change each Opened.
 
     `sustained` and `held` give the time of a child's nth sustained step, and its bytes after it.
+    With `pipes` its arms pass the turn themselves, and `block` gives the time of each such block.
     """
 
     cores = 2
 
-    def __init__(self, step_ns, fault=lambda *_: None):
+    def __init__(self, step_ns, fault=lambda *_: None, cpus=1, pipes=False):
+        ring = SimpleNamespace(ring=lambda lane, arms: [f"{lane}-{n}" for n in range(arms)])
+        self.pipes, self.sittings = ring if pipes else None, []
+        self.block = lambda worker, before, calls: self.step_ns[worker.label] * calls
         self.step_ns, self.fault, self.log, self.resident, self.restarts = step_ns, fault, [], {}, 0
         self.repeats, self.conditions = {}, {}
         self.samples = lambda worker: {"peak_host_memory": 0}
@@ -70,10 +86,18 @@ class ScriptedPool:
             runtime=SimpleNamespace(scratch=""),
         )
         self.environments = dict.fromkeys(step_ns, built)
-        self.probes = {label: dict(DESCRIPTION) for label in step_ns}
+        self.probes = {label: DESCRIPTION | {"processors": processors(cpus)} for label in step_ns}
 
-    def workers(self, number, last):
-        return {label: ScriptedWorker(self, label, number) for label in self.step_ns}
+    def workers(self, sitting, upcoming=()):
+        self.sittings.append(sitting)
+        return {label: ScriptedWorker(self, label, sitting.round) for label in self.step_ns}
+
+    @contextmanager
+    def divided(self, workers, lanes):
+        yield [
+            {label: ScriptedWorker(self, label, it.number, lane) for label, it in workers.items()}
+            for lane in lanes
+        ]
 
     def other_runs(self):
         return 0
@@ -81,7 +105,7 @@ class ScriptedPool:
     def require_devices(self, workers):
         pass
 
-    def dismiss(self, number):
+    def dismiss(self, sitting):
         assert not self.resident
 
     def restart(self):
@@ -89,15 +113,18 @@ class ScriptedPool:
         self.resident.clear()
 
     def answer(self, worker, request):
-        label = worker.label
+        label, key = worker.label, worker.key
+        if isinstance(request, protocol.TakeTurns):
+            parts = (protocol.RunSeries(*each) for each in request.series.items())
+            return {"status": "ok", "replies": {it.slot: self.answer(worker, it) for it in parts}}
         if isinstance(request, protocol.Open):
-            self.resident[label] = request.build["definition"]["stmt"]
-            self.made[label] = 0
+            self.resident[key] = request.build["definition"]["stmt"]
+            self.made[key] = 0
         if isinstance(request, protocol.ToChild | protocol.Close):
             operation = type(request).__name__.lower()
-            self.log.append((worker.number, self.resident[label], operation, label))
+            self.log.append((worker.number, self.resident[key], operation, label))
         if isinstance(request, protocol.Close):
-            del self.resident[label]
+            del self.resident[key]
         return self.fault(self, worker, request) or {"status": "ok"} | self._usual(worker, request)
 
     def _usual(self, worker, request):
@@ -111,6 +138,7 @@ class ScriptedPool:
                 conditions = {"step_ns": step, "repeats": repeats, "block_ns": 1e6, "rank": 0}
                 conditions |= {"timing": "wall", "instances": 1, "devices": 1, "rebuilds": True}
                 conditions |= {"threads": 1, "threads_asked": 1, "loaded": [], "waits": ""}
+                conditions |= {"solitary": True}
                 conditions |= {"allocator": request.allocator, **self.conditions}
                 first = {"input_hash": "", "first_call_ns": step, "drifts": False}
                 first |= {"work": {}, "costs": {}, "finite": True, "graphs": NO_GRAPHS}
@@ -127,9 +155,18 @@ class ScriptedPool:
             case protocol.Block():
                 ns = step * repeats * request.calls
                 return {"ns": ns, "page_faults": 0, "readings": [], "graphs": NO_GRAPHS}
+            case protocol.RunSeries(series=series):
+                calls = series["blocks"]
+                times = [
+                    round(self.block(worker, series["lead_in"] + sum(calls[:index]), calls[index]))
+                    for _ in range(series["turns"])
+                    for index in range(len(calls))
+                ]
+                seen = {"blocks_ns": times, "page_faults": 0, "own_ns": sum(times)}
+                return seen | {"graphs": NO_GRAPHS}
             case protocol.Sustain():
-                begun = self.made[worker.label]
-                made = self.made[worker.label] = begun + request.steps
+                begun = self.made[worker.key]
+                made = self.made[worker.key] = begun + request.steps
                 times = [self.sustained(worker, n) for n in range(begun + 1, made + 1)]
                 held = {"allocated": self.held(worker, made), "resident": 0, "device": None}
                 seen = {"steps_ns": times, "waits_ns": [0] * len(times), "background_ns": 0}
@@ -147,18 +184,18 @@ class ScriptedPool:
 
 
 QUIET = SimpleNamespace(
-    round=lambda *_: None, case=lambda _: None, measured=lambda _: None, note=lambda _: None
+    round=lambda *_: None, case=lambda *_: None, measured=lambda *_: None, note=lambda _: None
 )
 
 
-def run(folder, pool, resume=False, seed=1, **settings):
-    """Six statements, from u to z. Returns the run's state, and how it ended."""
-    suite = statement_suite("", tuple("uvwxyz"))
+def run(folder, pool, resume=False, seed=1, suite=None, progress=QUIET, **settings):
+    """By default six statements, from u to z. Returns the run's state, and how it ended."""
+    suite = suite or statement_suite("", tuple("uvwxyz"))
     plan = make_plan([suite], Selection(), list(pool.step_ns), Settings(seed, **settings))
     run_state = RunState(plan)
     folder.mkdir(exist_ok=True)
     with Journal(folder / "journal", {}, run_state, resume) as journal:
-        return run_state, Scheduler(run_state, pool, journal, QUIET, count().__next__).run()
+        return run_state, Scheduler(run_state, pool, journal, progress, count().__next__).run()
 
 
 def result_of(folder, pool, **settings):

@@ -78,7 +78,7 @@ def test_single_steps_are_timed_one_by_one(tmp_path):
 
 def test_an_exclusive_device_is_released_before_the_next_arm_opens(tmp_path):
     pool = ScriptedPool({"a": 1000, "b": 1000})
-    pool.probes = {label: {"exclusive": True} for label in "ab"}
+    pool.probes = {label: probe | {"exclusive": True} for label, probe in pool.probes.items()}
     run(tmp_path, pool, rounds=1)
     events = [operation for _, case, operation, _ in pool.log if case == "x"]
     assert [key for key, _ in groupby(events)] == [

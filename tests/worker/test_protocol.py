@@ -13,7 +13,7 @@ from torchrig.environments.building import build_all
 from torchrig.environments.context import BuildContext
 from torchrig.environments.specs import resolve
 from torchrig.measure.drivers.visit import RoundContext
-from torchrig.measure.pool import WorkerPool
+from torchrig.measure.pool import Sitting, WorkerPool
 from torchrig.measure.run_state import RunState
 from torchrig.plan.planning import Settings, make_plan
 from torchrig.plan.selection import Selection
@@ -43,7 +43,7 @@ def pool(request, tmp_path_factory):
             fails = isinstance(request, protocol.Open) and request.build["case"] == "1 / 0"
             return fails and {"status": "failed", "reason": "ZeroDivisionError: division by zero"}
 
-        yield ScriptedPool({"it": 1000}, fault)
+        yield ScriptedPool({"it": 1000}, fault, pipes=True)
         return
     specs = resolve([f"python:{request.getfixturevalue('cpu_python')},label=it"], (), {})
     with WorkerPool(build_all(specs, BuildContext(tmp_path_factory.mktemp("cache"))), 0) as real:
@@ -52,7 +52,7 @@ def pool(request, tmp_path_factory):
 
 def opening(pool, statement):
     plan = make_plan([statement_suite("", (statement,))], Selection(), ["it"], Settings(0))
-    context = RoundContext(pool, pool.workers(1, 1), 1, plan)
+    context = RoundContext(pool, pool.workers(Sitting(1)), 1, plan)
     build = context.build_of(RunState(plan).cases[statement], plan.arms[0])
     return context.workers["it"], protocol.Open("it", 60, build, "stock", True, 0, 0, 0)
 
@@ -74,6 +74,22 @@ def test_the_life_of_a_case(pool):
         assert ("trace" in asked(worker, protocol.Profile("it", 2, 1, inspect))) == inspect
         assert asked(worker, protocol.Release("it")) == protocol.DONE
         assert asked(worker, protocol.Close("it")) == protocol.DONE
+
+
+def test_two_arms_of_one_worker_pass_the_turn_to_each_other(pool):
+    worker, request = opening(pool, "torch.ones(4) + 1")
+    ring = pool.pipes.ring(0, 2)
+    series = {
+        slot: {"lead_in": 1, "blocks": [2, 3], "turns": 4, "most_seconds": 60.0}
+        | {"own": ring[place], "following": ring[1 - place], "leads": not place}
+        for place, slot in enumerate(("it", "other"))
+    }
+    for slot in series:
+        assert asked(worker, replace(request, slot=slot))["conditions"]["solitary"]
+    replies = asked(worker, protocol.TakeTurns(series))["replies"]
+    assert [len(replies[slot]["blocks_ns"]) for slot in series] == [8, 8]
+    alone = protocol.TakeTurns({"it": series["it"] | {"most_seconds": 0.1}})
+    assert asked(worker, alone)["replies"]["it"]["status"] == "ok", "it does not wait for ever"
 
 
 def test_a_recording(pool):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torchrig.measure.run_state import CaseRecord, Entry, Outcome
+from torchrig.measure.run_state import CaseRecord, Entry, Outcome, uses_others_gpu
 
 
 def suspicion(record: CaseRecord, entry: Entry) -> str | None:
@@ -23,6 +23,8 @@ def _troubles(outcome: Outcome, built_in: bool) -> Iterator[str]:
             yield f"It failed ({ending['reason']})"
     if built_in:
         return
+    if uses_others_gpu(outcome.get("readings", ())):
+        yield "It used a GPU that was not its own"
     outputs = outcome.get("outputs")
     if outputs and outputs["verdict"] in ("differs", "unchecked"):
         yield "Its outputs did not agree"

@@ -1,5 +1,6 @@
 """What has been seen so far, and so what is left to measure. The journal replays into it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
@@ -140,6 +141,12 @@ class CaseRecord:
     alone: str | None = None
     seconds: float = field(default=0, compare=False)
 
+    @property
+    def needs_machine(self) -> bool:
+        return bool(self.alone) or any(
+            uses_others_gpu(arm.readings[:1]) for arm in self.arms.values()
+        )
+
     def in_arm(self, arm: Arm) -> Case:
         return self.case.with_values(arm.params) if arm.params else self.case
 
@@ -239,6 +246,11 @@ class RunState:
             for label, baseline in self._candidates
             if not (arms[label].settled or arms[label].failure or arms[baseline].failure)
         ]
+
+
+def uses_others_gpu(readings: Iterable[list[Reading]]) -> bool:
+    """One that is not its lane's, or any under the target cpu."""
+    return any(each.keys() & {"other_gpus", "uses_gpu"} for block in readings for each in block)
 
 
 def _enter_figures(arm: ArmRecord, outcome: Outcome) -> None:

@@ -87,7 +87,7 @@ class Scheduler:
                 break
             workers = self._pool.workers(sitting, upcoming=sittings[index + 1 :])
             machine = LaneVisitor(
-                RoundContext(self._pool, workers, number, self._plan), self._clock
+                RoundContext(self._pool, workers, number, self._plan, len(records)), self._clock
             )
             due = [each for each in shuffled if self._allocator_for(each) == sitting.allocator]
             machine.preload(due)
@@ -101,7 +101,7 @@ class Scheduler:
         """In lanes, the narrowest first, and then those that need the whole machine."""
         done, suspicions = records[0].done, dict[str, str]()
         for cores in sorted({self._cores[record.case.id] for record in records}):
-            alike = [r for r in records if self._cores[r.case.id] == cores and not r.alone]
+            alike = [r for r in records if self._cores[r.case.id] == cores and not r.needs_machine]
             if len(lanes := self._layout.lanes(cores)[: len(alike)]) > 1:
                 suspicions |= self._side_by_side(machine, lanes, alike)
         for record in self._in_time([record for record in records if record.done == done]):

@@ -26,7 +26,10 @@ class Session:
         self._threads = builder.threads
         self._threads.pin(request.place + device.rank)
         self._padding = bytearray(request.padding)
-        self._peak_memory, self._counted_warm = PeakMemory(not request.shared), request.counted_warm
+        self._peak_memory, self._counted_warm = (
+            PeakMemory(wanted=request.inspect or not request.shared),
+            request.counted_warm,
+        )
         compiled = axes.get("mode", "eager") != "eager"
         starter = Starter(builder, self._peak_memory, compiled)
         step = self._step = starter.step

@@ -86,5 +86,6 @@ def redraw_weights(module: Any) -> Any:
             if weight.dim() > 1 or weight.min() != weight.max():
                 fan_in = weight[0].numel() if weight.dim() > 1 else weight.numel()
                 bound = (3 / fan_in) ** 0.5  # keeps the variance, so nothing overflows or vanishes
-                weight.copy_(uniform(*weight.shape, low=-bound, high=bound))
+                drawn = torch.rand(weight.shape, dtype=torch.float32)
+                weight.copy_(drawn.mul_(2 * bound).sub_(bound))  # as `uniform`, with no copies
     return module

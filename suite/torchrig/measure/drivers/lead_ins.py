@@ -12,7 +12,7 @@ from typing import NamedTuple
 _BLOCK_NS = 0.1e6  # the noise of a turn hardly depends on its length, so more turns are better
 _FIRST_CALLS, _FIRST_NS = 24, (0.2e6, 2.5e6)  # a first round's lead-in, and its least and most time
 _SHORTEST_PART_NS = 10e3  # the clock's own time would show in a shorter one
-_SETTLED = 1.025  # times the time at a turn's end
+_SETTLED, _LAST_BLOCKS = 1.025, 3  # times the median of so many at a turn's end
 
 
 class Turn(NamedTuple):
@@ -44,10 +44,13 @@ def turn_of(call_ns: float, lead_in: int) -> Turn:
 
 
 def settling_calls(shape: Turn, turns: Sequence[Sequence[int]]) -> int:
-    """The calls before the first block that is about as fast as those after it."""
+    """The calls before the first block that is about as fast as a turn's last ones."""
     times = [[ns / calls for ns, calls in zip(each, shape.blocks, strict=True)] for each in turns]
     before = list(accumulate(shape.blocks))
     for index in range(1, len(before) - 1):
-        if median(each[index] / median(each[index + 1 :]) for each in times) <= _SETTLED:
+        if (
+            median(each[index] / median(each[index + 1 :][-_LAST_BLOCKS:]) for each in times)
+            <= _SETTLED
+        ):
             return before[index - 1]
     return before[-2]

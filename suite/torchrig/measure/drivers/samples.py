@@ -6,21 +6,42 @@ A failure here costs the samples alone: the arm's time stands.
 from collections.abc import Sequence
 
 from torchrig.measure.drivers.visit import Visit, waves
+from torchrig.metrics.kinds import Stored
+from torchrig.metrics.registry import sampled_metrics
 from torchrig.plan.planning import Arm
 from torchrig.protocol import Sample
 
 
-def due(visit: Visit, arms: Sequence[Arm]) -> tuple[list[Arm], list[Arm]]:
-    """The arms to sample in the child that was timed, and those that need a fresh one."""
+def take_in_place(visit: Visit, arms: Sequence[Arm]) -> list[Arm]:
+    """In the children that were timed. Returns the arms that need a fresh one instead."""
     alive = visit.alive(arms) if visit.record.sampling else []
     wanted = [arm for arm in alive if not visit.record.arms[arm.label].sample_failure]
     afresh = [
         a for a in wanted if _is_distorted(visit, a) and visit.conditions[a.label]["rebuilds"]
     ]
-    return [arm for arm in wanted if arm not in afresh], afresh
+    _take(visit, [arm for arm in wanted if arm not in afresh])
+    return [] if afresh == list(visit.arms) and _is_slight(visit) else afresh
 
 
-def take(visit: Visit, arms: Sequence[Arm]) -> None:
+def _is_slight(visit: Visit) -> bool:
+    """Most operators are so far under the floor that a shared child's reading settles it."""
+    if visit.context.number > 1 or len(visit.shared) < len(visit.arms):
+        return False
+    _take(visit, visit.arms)
+    outcomes = [visit.outcomes[arm.label] for arm in visit.arms]
+    if all(
+        "peaks" in each and metric.is_slight(Stored([], {k: [v] for k, v in each["peaks"].items()}))
+        for metric in sampled_metrics()
+        for each in outcomes
+    ):
+        return True
+    for each in outcomes:
+        each.pop("peaks", None)
+        each.pop("sample_failure", None)
+    return False
+
+
+def _take(visit: Visit, arms: Sequence[Arm]) -> None:
     for arm in arms:
         reply = visit.ask(arm, Sample(arm.label))
         if reply["status"] == "ok":
@@ -33,7 +54,7 @@ def take_afresh(visit: Visit, arms: Sequence[Arm]) -> None:
     for wave in waves(arms, visit.places([visit.conditions[arm.label] for arm in arms])):
         for arm, reply in zip(wave, visit.reopen(wave), strict=True):
             if reply["status"] == "ok":
-                take(visit, [arm])
+                _take(visit, [arm])
             else:
                 visit.outcomes[arm.label]["sample_failure"] = reply
         visit.close(wave)

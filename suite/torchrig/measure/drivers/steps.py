@@ -52,8 +52,7 @@ def _measure(visit: Visit) -> dict[str, Outcome]:
     for group in visit.groups(visit.arms):
         visit.open(group)
         turn_taker.run(group)
-        in_place, afresh = samples.due(visit, group)
-        samples.take(visit, in_place)
+        afresh = samples.take_in_place(visit, group)
         cost_taker.while_open(group)
         if visit.context.settings.profiled:
             take_profiles(visit, group)  # last, since the profiler stays loaded

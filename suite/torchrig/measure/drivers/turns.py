@@ -20,8 +20,10 @@ _SETTLING_SHARE, _LONGEST_SETTLING_NS = 0.25, 5e6
 # Arms this close in speed get the same number of steps, so that fixed costs weigh the same.
 _ALIKE = 2
 # Where arms pass the turn themselves, a noisy case may take this long in each, or so many turns.
-_SERIES_NS, _AFFORDED_TURNS = 25e6, 8
-_LATER_FACTOR = 3  # on both, after the first look: the cases that are left are the noisy ones
+_SERIES_NS, _AFFORDED_TURNS = 20e6, 8
+_LATER_FACTOR = 2.5  # on both, after the first look: the cases that are left are the noisy ones
+# A round of few cases mostly starts interpreters, so its arms may share this much, and save rounds.
+_SPARE_NS, _LONGEST_SERIES_NS = 3e9, 200e6
 _FEWEST_TURNS = 5
 
 
@@ -108,7 +110,8 @@ class TurnTaker:
         turn_ns = fmean(shapes[label].calls * ns for label, ns in call_ns.items())
         afforded = max(_AFFORDED_TURNS, _SERIES_NS / turn_ns)
         afforded *= _LATER_FACTOR if visit.context.number > FIRST_LOOK else 1
-        self._blocks = math.ceil(min(afforded, self._needed()))
+        spare_ns = min(_LONGEST_SERIES_NS, _SPARE_NS / visit.context.cases / len(arms))
+        self._blocks = math.ceil(min(max(afforded, spare_ns / turn_ns), self._needed()))
         self._begin_rounds(arms, calls)
         replies = handovers.take_turns(visit, arms, self._blocks, shapes)
         turns = {

@@ -30,13 +30,14 @@ from torchrig.protocol import (
 class RoundContext:
     """What the cases of one lane and round share. With no `lane` they have the whole machine.
 
-    `sharing` are the arms that may have a shared child on a GPU.
+    `cases` counts those of all lanes. `sharing` are the arms that may have a shared child on a GPU.
     """
 
     pool: WorkerPool
     workers: Workers
     number: int
     plan: Plan
+    cases: int = 1
     sharing: set[str] = field(default_factory=set)
     lane: Lane | None = None
     lane_number: int = 0

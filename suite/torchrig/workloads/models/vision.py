@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +20,13 @@ from torchrig.workloads.models.statistics import with_statistics
 # Their extra heads would make training's output another type, and their own draw is slow.
 _PLAIN = {"aux_logits": False, "init_weights": False}
 _OPTIONS = {"googlenet": _PLAIN, "inception_v3": _PLAIN}
+_INITIALISERS = (
+    "kaiming_uniform_",
+    "kaiming_normal_",
+    "xavier_uniform_",
+    "trunc_normal_",
+    "normal_",
+)
 _BOXES = 4  # in an image
 _SCORES = 10  # the best ones; further down, rounding decides which box survives
 
@@ -92,7 +102,25 @@ def _network(name: str, **options: Any) -> Any:
     vision = extra("torchvision")
     if name not in vision.models.list_models():
         raise Unsupported(f"torchvision {vision.__version__} has no {name}")
-    return redraw_weights(vision.models.get_model(name, **options))
+    with _without_initial_draws():
+        module = vision.models.get_model(name, **options)
+    return redraw_weights(module)
+
+
+@contextmanager
+def _without_initial_draws() -> Iterator[None]:
+    """They take most of the time of building, and every matrix of weights is drawn again."""
+
+    def skipping(draw: Any, tensor: Any, *arguments: Any, **keywords: Any) -> Any:
+        is_redrawn = isinstance(tensor, torch.nn.Parameter) and tensor.dim() > 1
+        return tensor if is_redrawn else draw(tensor, *arguments, **keywords)
+
+    draws = {name: getattr(torch.nn.init, name) for name in _INITIALISERS}
+    vars(torch.nn.init).update({name: partial(skipping, draw) for name, draw in draws.items()})
+    try:
+        yield
+    finally:
+        vars(torch.nn.init).update(draws)
 
 
 def _objects(side: int, model: str) -> dict[str, Any]:

@@ -1,0 +1,130 @@
+"""Turns that the arms pass to each other: their lead-ins and their number."""
+
+from random import Random
+
+import pytest
+
+from measure.scripted_workers import NO_GRAPHS, ScriptedPool, run
+from rig import suite
+from torchrig import protocol
+from torchrig.plan.planning import FixedTiming
+from torchrig.plan.suites import load_suite
+
+STEP = 50_000
+
+
+def pool_of(arms="ab", fault=lambda *_: None, step_ns=STEP):
+    return ScriptedPool(dict.fromkeys(arms, step_ns), fault, pipes=True)
+
+
+def operations(pool):
+    return {operation for *_, operation, _ in pool.log}
+
+
+def turns(run_state, case="x"):
+    return [len(each["blocks_ns"]) for each in run_state.cases[case].arms["b"].rounds]
+
+
+@pytest.mark.parametrize("slow_calls", [1, 2, 5, 15])
+def test_the_lead_in_lasts_until_the_step_has_regained_its_speed(tmp_path, slow_calls):
+    pool = pool_of()
+    pool.block = lambda _, before, calls: sum(
+        STEP * (2 if call < slow_calls else 1) for call in range(before, before + calls)
+    )
+    for arm in run(tmp_path, pool)[0].cases["x"].arms.values():
+        assert slow_calls <= arm.lead_in <= 1.5 * slow_calls
+        assert {ns / each["steps"] for each in arm.rounds for ns in each["blocks_ns"]} == {STEP}
+    assert "block" not in operations(pool)
+
+
+def test_turns_go_to_the_cases_that_need_them(tmp_path):
+    pool, random = pool_of(), Random(0)
+    noise, ratio = {"x": 0.05, "y": 0.01, "z": 0.05}, {("z", "b"): 2}
+
+    def block(worker, _before, calls):
+        case = pool.resident[worker.key]
+        level = STEP * calls * ratio.get((case, worker.label), 1)
+        return level * random.lognormvariate(0, noise.get(case, 0))
+
+    pool.block = block
+    run_state, _ = run(tmp_path, pool, sustain=0)
+    noisy, quiet, plain = (turns(run_state, case)[-1] for case in "xyz")
+    assert noisy > 40
+    assert max(quiet, plain) < 10, "a doubling is plain to see through the same noise"
+
+
+@pytest.mark.parametrize(
+    ("conditions", "step_ns", "settings"),
+    [
+        ({"solitary": False}, STEP, {}),
+        ({"waits": "computing"}, STEP, {}),
+        ({}, 10**7, {}),
+        ({}, STEP, {"single_steps": 3}),
+        ({}, STEP, {"fixed_timing": FixedTiming(calls=7)}),
+    ],
+)
+def test_the_host_passes_the_turn_where_the_arms_cant(tmp_path, conditions, step_ns, settings):
+    pool = pool_of(step_ns=step_ns)
+    pool.conditions = conditions
+    run(tmp_path, pool, rounds=1, **settings)
+    assert operations(pool) & {"block", "runseries"} == {"block"}
+
+
+def test_the_host_finishes_a_series_that_an_arm_has_broken_off(tmp_path):
+    def fault(pool, worker, request):
+        if worker.number != 2 or not isinstance(request, protocol.RunSeries):
+            return None
+        if worker.label == "c":
+            return {"status": "crashed", "reason": "boom"}
+        done = [STEP * request.series["blocks"][0]] * (2 + (worker.label == "a"))
+        return {
+            "status": "ok",
+            "blocks_ns": done,
+            "page_faults": 0,
+            "own_ns": 1,
+            "graphs": NO_GRAPHS,
+        }
+
+    arms = run(tmp_path, pool_of("abc", fault))[0].cases["x"].arms
+    assert arms["c"].failure["reason"] == "boom"
+    assert arms["a"].rounds[1] == arms["b"].rounds[1]
+    assert len(arms["a"].rounds[1]["blocks_ns"]) == 5
+
+
+@pytest.mark.parametrize("also_alone", [False, True])
+def test_a_case_that_crashes_a_shared_child_is_tried_again_in_its_own(tmp_path, also_alone):
+    openings = []
+
+    def fault(pool, worker, request):
+        if (
+            worker.label == "b"
+            and isinstance(request, protocol.Open)
+            and request.allocator == "fixed"
+        ):
+            openings.append(request.shared)
+        if worker.label == "b" and isinstance(request, protocol.RunSeries):
+            return (also_alone or openings[-1]) and {"status": "crashed", "reason": "boom"}
+        return None
+
+    built_in = load_suite(str(suite(tmp_path, {"workload": "add"})))
+    (record,) = run(tmp_path, pool_of(fault=fault), suite=built_in)[0].cases.values()
+    assert openings[:2] == [True, False]
+    assert not any(openings[2:])
+    assert bool(record.arms["b"].failure) == also_alone
+    assert bool(record.alone) != also_alone
+
+
+@pytest.mark.parametrize(("mebibytes", "children"), [(1, [True]), (5, [True, False])])
+def test_only_a_slight_peak_is_taken_from_a_shared_child(tmp_path, mebibytes, children):
+    openings = []
+
+    def note(pool, worker, request):
+        if worker.label == "a" and isinstance(request, protocol.Open):
+            openings.append(request.shared)
+
+    pool = pool_of(fault=note)
+    pool.samples = lambda it: {"peak_host_memory": (mebibytes if it.label == "b" else 1) << 20}
+    built_in = load_suite(str(suite(tmp_path, {"workload": "add"})))
+    (record,) = run(tmp_path, pool, suite=built_in, rounds=1)[0].cases.values()
+    assert openings == children
+    assert record.arms["b"].samples == {"peak_host_memory": [mebibytes << 20]}
