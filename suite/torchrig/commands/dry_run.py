@@ -17,7 +17,7 @@ from torchrig.plan.estimate import Machine, estimate
 from torchrig.plan.planning import Plan
 
 _TRIAL_SECONDS = 0.3  # long enough to meet a CPU quota, or another program on the same core
-_REFERENCE_LOOPS = 1000  # of `_slowness` in a second, on the machine that the estimates come from
+_REFERENCE_LOOPS = 1350  # of `_slowness` in a second, on the machine that the estimates come from
 
 
 def print_plan(plan: Plan, specs: Sequence[EnvironmentSpec], format_: str) -> None:
