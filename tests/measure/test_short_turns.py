@@ -37,6 +37,21 @@ def test_the_lead_in_lasts_until_the_step_has_regained_its_speed(tmp_path, slow_
     assert "block" not in operations(pool)
 
 
+def test_equal_arms_get_equal_lead_ins_even_if_their_first_round_took_them_for_unlike(tmp_path):
+    lead_ins = set()
+
+    def misjudge(pool, worker, request):
+        is_first = isinstance(request, protocol.Open) and request.inspect
+        pool.conditions = {"step_ns": 20 * STEP} if is_first and worker.label == "b" else {}
+        if isinstance(request, protocol.RunSeries) and worker.number > 1:
+            lead_ins.add(request.series["lead_in"])
+
+    pool = pool_of(fault=misjudge)
+    pool.block = lambda _, before, calls: STEP * calls * (2 if before < 4 else 1)
+    run(tmp_path, pool, sustain=0)
+    assert lead_ins == {4}
+
+
 def test_turns_go_to_the_cases_that_need_them(tmp_path):
     pool, random = pool_of(), Random(0)
     noise, ratio = {"x": 0.05, "y": 0.01, "z": 0.05}, {("z", "b"): 2}

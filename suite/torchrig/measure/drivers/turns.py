@@ -104,7 +104,11 @@ class TurnTaker:
     ) -> tuple[dict[str, int], int]:
         """Returns the calls in each arm's block, and how many turns all of them have taken."""
         visit = self._visit
-        known = {label: visit.record.arms[label].lead_in for label in call_ns}
+        # Like arms get equal lead-ins, or what is left of their settling would bias every round.
+        known = {
+            label: max(visit.record.arms[k].lead_in for k in call_ns if call_ns[k] == ns)
+            for label, ns in call_ns.items()
+        }
         shapes = {label: lead_ins.turn_of(ns, known[label]) for label, ns in call_ns.items()}
         calls = {label: shape.blocks[-1] for label, shape in shapes.items()}
         turn_ns = fmean(shapes[label].calls * ns for label, ns in call_ns.items())
@@ -122,7 +126,6 @@ class TurnTaker:
             lasts = [turn[-1] for turn in turns[label][:taken]]
             self._keep(label, lasts, reply["page_faults"], reply["graphs"])
             if taken and not known[label]:
-                # Like arms get equal lead-ins, or what is left of their settling would differ.
                 alike = [
                     t for other in turns if shapes[other] == shapes[label] for t in turns[other]
                 ]
