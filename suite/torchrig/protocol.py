@@ -40,7 +40,12 @@ class Ready(Done):
     cold: bool
 
 
+class _Retried(TypedDict, total=False):
+    retried: str  # how it had failed in a shared child, after other cases
+
+
 class _FailureDetail(TypedDict, total=False):
+    after_others: bool  # in a shared child
     traceback: str
     costs: dict[str, float]
 
@@ -178,7 +183,7 @@ class Start(TypedDict):
     slow_imports: list[str]
 
 
-class Opened(Done):
+class Opened(Done, _Retried):
     conditions: Conditions
     first_call: FirstCall | None
     start: Start
@@ -309,7 +314,7 @@ class Warned(TypedDict):
     during: Literal["setup", "step"]
 
 
-class Recording(Done):
+class Recording(Done, _Retried):
     """`before` is the state after the setup, and `dtypes` are those that it is known to compute in.
 
     A `partial` one lacks outputs that stay on its device.
@@ -395,9 +400,13 @@ class Remove(Request[Done]):
 
 @dataclass(frozen=True)
 class Close(Request[Union[Done, Cleared, Failure]]):
-    """End the child in that slot. A shared one only lets go of its case, unless it has failed."""
+    """End the child in that slot. A shared one only lets go of its case, unless it has failed.
+
+    Without `keep` it ends too, so that what this case has set up can't hide from the next.
+    """
 
     slot: str
+    keep: bool = True
 
 
 @dataclass(frozen=True)

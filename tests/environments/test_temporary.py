@@ -77,7 +77,7 @@ def test_a_killed_runs_folder_lasts_until_the_next_run(here, parent, cpu_python)
     environment = ("-e", f"python:{cpu_python}")
     with start("timeit", "0", *environment, "--rounds", 500, "--out", "out"):
         wait_until(lambda: journalled(here / "out"))
-        (folder,) = parent.glob("torchrig-*")
+        (folder,) = (each for each in parent.glob("torchrig-*") if not (each / "pipes").exists())
         torchrig("build", *environment)
         assert folder.exists()
     assert folder.exists()

@@ -199,6 +199,18 @@ def test_the_budget_ends_a_run_in_lanes_and_resuming_repeats_nothing(tmp_path):
     assert len(first.log) + len(second.log) == len(whole.log)
 
 
+def test_a_failure_that_a_lane_has_seen_outlasts_the_budget(tmp_path):
+    def fault(pool, worker, request):
+        opens = isinstance(request, protocol.Open) and worker.label == "b"
+        return opens and {"status": "failed", "reason": "broken"}
+
+    pool = ScriptedPool(TWINS, fault, cpus=2)
+    run_state, state = run(tmp_path, pool, budget=8)
+    failed = {name for name, record in run_state.cases.items() if record.arms["b"].failure}
+    assert state == "out_of_budget"
+    assert failed == {case for _, case, *_ in pool.log} != set()
+
+
 def test_a_lane_that_is_lost_costs_no_case(tmp_path):
     def fault(pool, worker, request):
         if worker.number == 2 and worker.lane == {"cores": [1], "gpus": []} and not pool.restarts:

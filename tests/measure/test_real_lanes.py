@@ -56,6 +56,47 @@ def test_operators_share_a_child_until_one_spoils_it(cpu_python, here):
     assert max(map(pids.count, pids)) > 2
 
 
+# Once torch.exp has run, torch.sin is wrong. torch.tan warns once in a process.
+CARRYING_OVER = """
+import torch, warnings
+exp, sin, tan, ran = torch.exp, torch.sin, torch.tan, set()
+torch.exp = lambda x: ran.add("exp") or exp(x)
+torch.sin = lambda x: sin(x) + ("exp" in ran)
+torch.tan = lambda x: ("tan" in ran or ran.add("tan") or warnings.warn("once"), tan(x))[1]
+"""
+
+
+def test_what_one_operator_leaves_to_the_next_neither_passes_nor_hides(cpu_python, here):
+    (here / "site").mkdir()
+    (here / "site/sitecustomize.py").write_text(CARRYING_OVER)
+    sizes = {"size": list(range(1, 9))}
+    path = suite(here, *({"workload": name, "params": sizes} for name in ("exp", "sin", "tan")))
+    arms = "-e", "cpu", "-e", f"cpu,env.PYTHONPATH={here}/site"
+    done = torchrig("check", path, *arms, *VENV, *JSON, "--lanes", 1, "--fail-on", "any", code=1)
+    outputs = comparisons(done.json, "outputs").values()
+    (doubted,) = {(c["case"][:3], c["verdict"]) for c in outputs if c["verdict"] != "identical"}
+    assert doubted == ("sin", "unchecked")
+    warned = [
+        k for k, each in comparisons(done.json, "warnings").items() if each["verdict"] == "new"
+    ]
+    assert warned == [f"tan[size={size}]" for size in sizes["size"]]
+
+
+def test_arms_in_one_interpreter_never_overlap_and_may_print(cpu_python, here):
+    """The step fails if another arm is in it too, or if the host had to pass the turn."""
+    setup = (
+        "import fcntl, signal; lock, stops = open('lock', 'w'), []\n"
+        "signal.signal(signal.SIGCONT, lambda *_: stops.append(0))"
+    )
+    stmt = (
+        "fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB); print('.' * 999)\n"
+        "fcntl.flock(lock, fcntl.LOCK_UN); assert len(stops) < 6"
+    )
+    path = suite(here, {"name": "c", "setup": setup, "stmt": stmt, "params": {"k": 1}})
+    result = torchrig("run", path, "--across", "k=1,2,3", *VENV, *JSON, "--rounds", 2).json
+    assert [each["status"] for each in result["cases"][0]["measurements"]] == ["ok"] * 3
+
+
 @TWO_CPUS
 def test_lanes_keep_to_their_cores_and_a_shared_file_is_no_finding(runtime, here):
     """Each case holds its arm's lock for as long as it lives, and the first waits for company."""

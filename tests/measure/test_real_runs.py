@@ -134,7 +134,8 @@ def test_the_result_is_self_contained_and_holds_no_secret(findings, folder):
 
 def test_arms_share_cores_and_only_one_runs_and_each_round_is_a_new_interpreter(folder):
     setup = f"""
-import os, pathlib
+import os, pathlib, threading
+threading.Timer(999, print).start()  # an arm that has another thread must be stopped while it waits
 folder = pathlib.Path({str(folder)!r})
 (folder / f"pid-{{os.getpid()}}").write_text(f"{{os.getppid()}} {{hash('a')}}")
 calls = []

@@ -4,11 +4,12 @@ from random import Random
 
 import pytest
 
-from measure.scripted_workers import NO_GRAPHS, ScriptedPool, run
-from rig import suite
+from measure.scripted_workers import NO_GRAPHS, ScriptedPool, result_of, run
+from rig import compared, suite
 from torchrig import protocol
 from torchrig.plan.planning import FixedTiming
 from torchrig.plan.suites import load_suite
+from torchrig.results.files import read_result
 
 STEP = 50_000
 
@@ -50,6 +51,21 @@ def test_equal_arms_get_equal_lead_ins_even_if_their_first_round_took_them_for_u
     pool.block = lambda _, before, calls: STEP * calls * (2 if before < 4 else 1)
     run(tmp_path, pool, sustain=0)
     assert lead_ins == {4}
+
+
+@pytest.mark.parametrize(("extra", "verdict"), [(0, "same"), (30, "slower")])
+def test_short_blocks_dont_hide_a_call_that_is_slow_now_and_then(tmp_path, extra, verdict):
+    pool, made = pool_of(), {"a": 0, "b": 0}
+
+    def block(worker, _before, calls):
+        begun = made[worker.label]
+        made[worker.label] += calls
+        slow = (begun + calls) // 30 - begun // 30
+        return STEP * (calls + extra * slow * (worker.label == "b"))
+
+    pool.block = block
+    result = read_result(result_of(tmp_path, pool, sustain=0))
+    assert {each["verdict"] for each in compared(result)} == {verdict}
 
 
 def test_turns_go_to_the_cases_that_need_them(tmp_path):
@@ -118,9 +134,10 @@ def test_a_case_that_crashes_a_shared_child_is_tried_again_in_its_own(tmp_path, 
         ):
             openings.append(request.shared)
         if worker.label == "b" and isinstance(request, protocol.RunSeries):
-            return (also_alone or openings[-1]) and {"status": "crashed", "reason": "boom"}
+            return (also_alone or openings[-1]) and crash
         return None
 
+    crash = {"status": "crashed", "reason": "boom", "after_others": True}
     built_in = load_suite(str(suite(tmp_path, {"workload": "add"})))
     (record,) = run(tmp_path, pool_of(fault=fault), suite=built_in)[0].cases.values()
     assert openings[:2] == [True, False]

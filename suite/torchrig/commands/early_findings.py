@@ -13,6 +13,8 @@ from torchrig.stats.verdicts import Rule
 
 def early_findings(entry: Entry, run_state: RunState) -> Iterator[str]:
     record, plan = run_state.cases[entry["case"]], run_state.plan
+    if "alone" in entry:
+        yield visible(f"  {record.case.id}: {entry['alone']}, but not alone.")
     for arm in plan.arms:
         if not (outcome := entry["arms"].get(arm.label)):
             continue

@@ -8,6 +8,7 @@ import fcntl
 import os
 import platform
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ from pathlib import Path
 import psutil
 
 from torchrig.hashing import fingerprint
+
+_REMOVING_SECONDS = 2
 
 
 @contextmanager
@@ -37,6 +40,26 @@ def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
     finally:
         shutil.rmtree(path, ignore_errors=True)
         os.close(descriptor)
+
+
+@contextmanager
+def removed_after_a_kill(folder: Path) -> Iterator[tuple[int, int]]:
+    """Gives both ends of a pipe. The folder goes once no process holds the second any more."""
+    waiting, lifeline = os.pipe()
+    remover = subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder],
+        stdin=waiting,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        yield waiting, lifeline
+    finally:
+        os.close(lifeline)
+        os.close(waiting)
+        with suppress(subprocess.TimeoutExpired):
+            remover.wait(_REMOVING_SECONDS)
 
 
 def remove_abandoned(parent: Path | None = None) -> None:

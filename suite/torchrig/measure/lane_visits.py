@@ -9,7 +9,7 @@ from torchrig.measure.drivers.steps import measure_case
 from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.neighbours import suspicion
 from torchrig.measure.pool import ask_all
-from torchrig.measure.run_state import CaseRecord, Entry
+from torchrig.measure.run_state import CaseRecord, Entry, after_others
 from torchrig.plan.planning import Arm
 from torchrig.plan.preloads import known_imports
 from torchrig.protocol import Lane, Preload
@@ -45,7 +45,10 @@ class LaneVisitor:
         context.pool.require_devices(context.workers)  # before the journal can blame the case
         entry["seconds"] = round(self._clock() - begun, 3)
         for arm in arms:
-            self._wanted[arm.environment].update(entry["arms"][arm.label].get("loaded", ()))
+            outcome = entry["arms"][arm.label]
+            self._wanted[arm.environment].update(outcome.get("loaded", ()))
+            if "retried" in outcome:
+                entry["alone"] = after_others(arm.label, outcome["retried"])
         if context.lane:
             entry["lane"] = context.lane
             if context.number == 1 and suspicion(record, entry):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from torchrig.environments.temporary import temporary_folder
+from torchrig.environments.temporary import removed_after_a_kill, temporary_folder
 from torchrig.environments.workers import Worker
 from torchrig.protocol import TryPipe
 
@@ -44,7 +44,7 @@ class Pipes:
 @contextmanager
 def open_pipes() -> Iterator[Pipes]:
     """A container's user may be another, so it is the folder around them that keeps others out."""
-    with temporary_folder() as private:
+    with temporary_folder() as private, removed_after_a_kill(private):
         (folder := private / "pipes").mkdir()
         folder.chmod(0o755)
         yield Pipes(folder)

@@ -37,7 +37,8 @@ class Outcome(TypedDict):
     each sampled metric, unless taking them ended in a `sample_failure`.
 
     `start`, `graphs`, `screens`, the sustained run's `plot` and its length come with the first
-    round too, as do the calls of its `lead_in`.
+    round too, as do the calls of its `lead_in` and whether it needs `long_blocks`.
+
     `cost_samples` are of screened metrics, and `cost_failure` names one that failed.
     """
 
@@ -46,7 +47,10 @@ class Outcome(TypedDict):
     traceback: NotRequired[str]
     round: NotRequired[Round]
     inspection: NotRequired[Inspection]
+    after_others: NotRequired[bool]
+    retried: NotRequired[str]
     lead_in: NotRequired[int]
+    long_blocks: NotRequired[bool]
     loaded: NotRequired[list[str]]
     readings: NotRequired[list[list[Reading]]]
     costs: NotRequired[dict[str, float]]
@@ -111,6 +115,7 @@ class ArmRecord:
     against_eager: Agreement | None = None
     eager_unchecked: str | None = None
     lead_in: int = 0
+    long_blocks: bool = False
     noise: list[Noise] = field(default_factory=list)
 
     @property
@@ -248,6 +253,10 @@ class RunState:
         ]
 
 
+def after_others(label: str, reason: str) -> str:
+    return f"It failed ({reason}) in {label} after other cases in its process"
+
+
 def uses_others_gpu(readings: Iterable[list[Reading]]) -> bool:
     """One that is not its lane's, or any under the target cpu."""
     return any(each.keys() & {"other_gpus", "uses_gpu"} for block in readings for each in block)
@@ -255,6 +264,7 @@ def uses_others_gpu(readings: Iterable[list[Reading]]) -> bool:
 
 def _enter_figures(arm: ArmRecord, outcome: Outcome) -> None:
     arm.lead_in = outcome.get("lead_in", arm.lead_in)
+    arm.long_blocks = outcome.get("long_blocks", arm.long_blocks)
     arm.start = outcome.get("start", arm.start)
     arm.graphs = outcome.get("graphs", arm.graphs)
     arm.screens = outcome.get("screens", arm.screens)

@@ -17,6 +17,7 @@ from torchrig.measure.assembly import assemble, now
 from torchrig.measure.input_files import supply
 from torchrig.measure.input_hashes import keep_inputs
 from torchrig.measure.journal import VERSION, Header, Journal, read_header
+from torchrig.measure.lanes import layout_for
 from torchrig.measure.pool import WorkerPool
 from torchrig.measure.run_state import RunState
 from torchrig.measure.scheduler import Progress, Scheduler
@@ -67,6 +68,7 @@ def run_built(
     with WorkerPool(
         built, plan.settings.seed, timed_imports=any(map(plan.screens, plan.cases))
     ) as pool:
+        layout_for(plan, pool.probes)  # refuses lanes that can't be had, before anything is saved
         supply(pool, plan, context)
         environments = [
             environment_record(b, pool.probes[k], context) for k, b in pool.environments.items()

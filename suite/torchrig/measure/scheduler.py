@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from itertools import chain
 from random import Random
 from typing import Protocol
 
@@ -75,7 +76,7 @@ class Scheduler:
     def _round(self, number: int, records: list[CaseRecord]) -> None:
         begun = self._clock()
         self._forecast.begin_round(number)
-        self._progress.round(number, len(records), self._seconds_left(begun))
+        self._progress.round(number, len(records), self._seconds_left(begun, starting=True))
         shuffled = Random(f"{self._plan.settings.seed}/{number}").sample(records, len(records))
         next_look = next(look.rounds for look in self._plan.rule.looks if look.rounds >= number)
         allocators = sorted(set(map(self._allocator_for, records)), reverse=True)
@@ -95,7 +96,8 @@ class Scheduler:
                 self._visit_all(machine, due)
             self._pool.dismiss(sitting)
         self._journal.add_round(summary := load.summary(number))
-        self._forecast.starting_seconds = self._clock() - begun - summary["seconds"]
+        if number > 1:  # the first round may have had the probe's interpreters
+            self._forecast.starting_seconds = self._clock() - begun - summary["seconds"]
 
     def _visit_all(self, machine: LaneVisitor, records: list[CaseRecord]) -> None:
         """In lanes, the narrowest first, and then those that need the whole machine."""
@@ -104,7 +106,10 @@ class Scheduler:
             alike = [r for r in records if self._cores[r.case.id] == cores and not r.needs_machine]
             if len(lanes := self._layout.lanes(cores)[: len(alike)]) > 1:
                 suspicions |= self._side_by_side(machine, lanes, alike)
-        for record in self._in_time([record for record in records if record.done == done]):
+        # A suspect has begun, so it is finished even past the budget.
+        suspects = [record for record in records if record.case.id in suspicions]
+        others = [r for r in records if r.done == done and r.case.id not in suspicions]
+        for record in chain(suspects, self._in_time(others)):
             entry = machine.visit(record, self._run_state.open_arms(record))
             if (earlier := suspicions.get(record.case.id)) and not suspicion(record, entry):
                 entry["alone"] = earlier
@@ -150,8 +155,9 @@ class Scheduler:
         self._forecast.enter(entry)
         self._progress.measured(entry, self._run_state)
 
-    def _seconds_left(self, now: float) -> float:
-        return min(self._forecast.seconds, self._deadline - now)
+    def _seconds_left(self, now: float, starting: bool = False) -> float:
+        expected = self._forecast.seconds + starting * self._forecast.starting_seconds
+        return min(expected, self._deadline - now)
 
     def _cores_for(self, record: CaseRecord) -> float:
         """Those that its lane must have. An arm on a GPU is not kept to any."""

@@ -74,9 +74,13 @@ class Background:
         self._blocked_ns = 0
         if self.endless or not self._tasks:
             return 0
-        started = active = perf_counter_ns()
+        started = perf_counter_ns()
         own_ns = time.thread_time_ns()
         first = states = self._states()
+        # Reading their states gives them the core, and so they may finish before the first look.
+        off_core_ns = perf_counter_ns() - started - (time.thread_time_ns() - own_ns)
+        unseen_ns = max(0, min(off_core_ns, _used_ns(first.values()) - self._rested_ns))
+        started = active = perf_counter_ns()
         native_since = _used_ns(map(_state, self._native))
         while True:
             native = [_state(task) for task in self._native]
@@ -102,7 +106,8 @@ class Background:
             max(0, states[task].waited_ns - first[task].waited_ns - polling_ns) for task in states
         ]
         longest = max(used if undisturbed else map(sum, zip(used, kept)))
-        return min(active - started, max(longest, sum(used) // _cores()) + self._blocked_ns)
+        seen_ns = max(longest, sum(used) // _cores()) + self._blocked_ns
+        return unseen_ns + min(active - started, seen_ns)
 
     def outlasts(self, step: Callable[[], object], synchronize: Callable[[], object]) -> Waits:
         """The threads that a block's time must wait for, if any.

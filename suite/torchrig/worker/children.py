@@ -47,6 +47,7 @@ class Child:
     def __init__(self, host: IO[bytes], timeout: float, spawn: bool) -> None:
         self._host, self.sound = host, True
         self._exit: int | None = None
+        self._cases = 0
         self.begin_case(timeout)
         (requests, to_child), (from_child, replies), (self._output, output) = (
             os.pipe() for _ in range(3)
@@ -58,15 +59,18 @@ class Child:
 
     def begin_case(self, timeout: float) -> None:
         self._timeout, self._spent = timeout, 0.0
-        self._printed = b""
+        self._printed, self._cases = b"", self._cases + 1
         self._oom_kills = machine.oom_kills()
 
     def ask(self, request: Request[Any]) -> Any:
         """The child runs only during this call: an idle OpenMP pool would spin."""
-        return self.tell(request)()
+        return self.tell(request)([self])
 
-    def tell(self, request: Request[Any]) -> Callable[[], Any]:
-        """Let it start on a request. The function that is returned waits for its reply."""
+    def tell(self, request: Request[Any]) -> Callable[[list[Child]], Any]:
+        """Let it start on a request. The function that is returned waits for its reply.
+
+        It reads what the given children print meanwhile, since one whose pipe is full would stall.
+        """
         if isinstance(request, (Sustain, Close)):
             self._spent = 0
         reads_peak = isinstance(request, Sample) or (
@@ -80,10 +84,12 @@ class Child:
         with suppress(BrokenPipeError):
             protocol.send(self._requests, request)
         for_others = request.series["most_seconds"] if isinstance(request, RunSeries) else 0
-        return lambda: self._reply(started, for_others, watch)
+        return lambda busy: self._reply(started, for_others, watch, busy)
 
-    def _reply(self, started: float, for_others: float, watch: TreeWatch | None) -> Any:
-        reply = self._await(started + self._timeout - self._spent + for_others, watch)
+    def _reply(
+        self, started: float, for_others: float, watch: TreeWatch | None, busy: list[Child]
+    ) -> Any:
+        reply = self._await(started + self._timeout - self._spent + for_others, watch, busy)
         self._spent += reply["own_ns"] / 1e9 if "own_ns" in reply else time.monotonic() - started
         if self._exit is None:
             self._signal(signal.SIGSTOP)
@@ -91,6 +97,8 @@ class Child:
         if watch and reply["status"] == "ok":
             watch.look()
             _add_tree_peak(reply, watch)
+        if reply["status"] != "ok" and self._cases > 1:
+            reply["after_others"] = True
         self.sound &= reply["status"] == "ok" and reply.get("fit", True)
         return reply
 
@@ -105,8 +113,9 @@ class Child:
         self._replies.close()
         os.close(self._output)
 
-    def _await(self, deadline: float, watch: TreeWatch | None) -> Any:
-        watched = [self._replies.fileno(), self._output, self._host.fileno()]
+    def _await(self, deadline: float, watch: TreeWatch | None, busy: list[Child]) -> Any:
+        printing = {child._output: child for child in busy}
+        watched = [self._replies.fileno(), *printing, self._host.fileno()]
         while self._exit is None:
             left = deadline - time.monotonic()
             if left <= 0 and not select.select([self._replies], [], [], 0)[0]:
@@ -116,8 +125,9 @@ class Child:
             ready = select.select(watched, [], [], max(0, min(left, pause)))[0]
             if self._host.fileno() in ready:  # the host never sends ahead, so this is its end
                 raise HostGone
-            if self._output in ready and not self._read_output():
-                watched.remove(self._output)
+            for output in printing.keys() & set(ready):
+                if not printing[output]._read_output():
+                    watched.remove(output)
             if self._replies.fileno() in ready:
                 return protocol.receive(self._replies) or self._exit_reply()
             self._wait(os.WNOHANG)

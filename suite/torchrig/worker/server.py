@@ -115,7 +115,8 @@ class Server:
             # Apart from the timed child where that is cheap, since it has heard some warnings.
             key = request.build["arm"] + "\0recording" * (request.build["target"] == "cpu")
             reply = self._ask_shared(key, request)
-            self._clear(key)
+            # A warning that is given once in a process must be there for the next case to give.
+            self._clear(key, keep=not (key in self._on_cpu and reply.get("warnings")))
             return reply
         if isinstance(request, Open):
             spawn = self._spawn or request.new_interpreter
@@ -124,7 +125,8 @@ class Server:
             return self._children[request.slot].ask(request)
         if isinstance(request, TakeTurns):
             told = {k: self._children[k].tell(RunSeries(k, v)) for k, v in request.series.items()}
-            return protocol.Taken(status="ok", replies={k: reply() for k, reply in told.items()})
+            busy = [self._children[slot] for slot in told]
+            return protocol.Taken(status="ok", replies={k: wait(busy) for k, wait in told.items()})
         if isinstance(request, Inquiry):
             child = self._children[_INQUIRY] = Child(self._requests, request.timeout, self._spawn)
             reply = child.ask(request)
@@ -141,7 +143,7 @@ class Server:
         if isinstance(request, Close):
             if self._children[request.slot] is self._shared.get(request.slot):
                 del self._children[request.slot]
-                return self._clear(request.slot)
+                return self._clear(request.slot, request.keep)
             self._end(request.slot)
         elif isinstance(request, Remove):
             shutil.rmtree(request.folder, ignore_errors=True)
@@ -164,24 +166,27 @@ class Server:
             for key in self._on_cpu & self._shared.keys():  # which would import it for itself
                 self._shared.pop(key).end()
 
-    def _ask_shared(self, arm: str, request: Open | Record) -> object:
+    def _ask_shared(self, arm: str, request: Open | Record) -> Any:
         """A case that fails after others gets a second try, as the first of a new child."""
         if request.build["target"] == "cpu":
             self._on_cpu.add(arm)
+        retried = {}
         if child := self._shared.get(arm):
             child.begin_case(request.timeout)
             reply = child.ask(request)
             if reply["status"] not in MAY_BE_INHERITED:
                 return reply
+            retried["retried"] = reply["reason"]
             self._shared.pop(arm).end()
         child = self._shared[arm] = Child(self._requests, request.timeout, self._spawn)
-        return child.ask(request)
+        reply = child.ask(request)
+        return {**reply, **retried} if reply["status"] == "ok" else reply
 
-    def _clear(self, arm: str) -> object:
+    def _clear(self, arm: str, keep: bool) -> object:
         """CUDA does not recover from some errors, so a child that has had any is ended."""
         child = self._shared[arm]
-        reply = child.ask(Close(arm)) if child.sound else DONE
-        if not child.sound:
+        reply = child.ask(Close(arm)) if child.sound and keep else DONE
+        if not (child.sound and keep):
             self._shared.pop(arm).end()
         return reply
 

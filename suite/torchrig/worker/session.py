@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import resource
+import threading
 from time import perf_counter_ns
 
 import torch
@@ -111,6 +112,8 @@ class Session:
             for calls in series["blocks"]:
                 blocks.append(self._time(calls))
             own_ns += perf_counter_ns() - started
+            if threading.active_count() > 1:
+                break  # the host then passes the turn, and stops this process while it waits
         return {
             "status": "ok",
             "blocks_ns": [elapsed for elapsed, _ in blocks],

@@ -34,6 +34,7 @@ class SharedProcess:
 
     def __init__(self) -> None:
         self._settings, self._resident = _settings(), process_tree.resident() or 0
+        self._precision = torch.get_float32_matmul_precision()
 
     def clear(self, _request: protocol.Close) -> protocol.Cleared:
         """Free the last case's memory, and see whether it has spoiled the process for the next."""
@@ -47,6 +48,7 @@ class SharedProcess:
         elif sys.platform == "linux":
             growth = (process_tree.resident() or 0) - self._resident
             fit &= growth < _MOST_GROWTH and handover.is_solitary() and torch.get_num_threads() == 1
+            fit &= torch.get_float32_matmul_precision() == self._precision  # a GPU's cases set it
         return {"status": "ok", "fit": fit}
 
 

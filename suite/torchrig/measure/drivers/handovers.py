@@ -8,7 +8,8 @@ from torchrig.measure.pool import ask_all
 from torchrig.plan.planning import Arm
 from torchrig.protocol import Series, TakeTurns, TimedSeries
 
-_PATIENCE = 2  # seconds, after which the arms stop waiting for each other
+# The arms stop waiting for each other after so many seconds, and so many times the expected time.
+_PATIENCE, _DELAY = 2, 10
 
 
 def is_possible(visit: Visit, arms: Sequence[Arm]) -> bool:
@@ -19,7 +20,7 @@ def is_possible(visit: Visit, arms: Sequence[Arm]) -> bool:
 
 
 def take_turns(
-    visit: Visit, arms: Sequence[Arm], turns: int, shapes: Mapping[str, Turn]
+    visit: Visit, arms: Sequence[Arm], turns: int, shapes: Mapping[str, Turn], turn_ns: float
 ) -> dict[str, TimedSeries]:
     """An arm that fails is left out of the replies, and the others then have fewer turns."""
     context = visit.context
@@ -34,7 +35,7 @@ def take_turns(
             own=ring[place],
             following=ring[(place + 1) % len(ring)],
             leads=not place,
-            most_seconds=_PATIENCE,
+            most_seconds=_PATIENCE + _DELAY * turns * len(arms) * turn_ns / 1e9,
         )
     answers, timed = ask_all(context.workers, requests), {}
     for arm in arms:

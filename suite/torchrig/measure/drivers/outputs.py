@@ -1,6 +1,7 @@
 """Record a case's first calls in each arm, and have the arms compared. Nothing here is timed."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import cast
 
@@ -15,12 +16,14 @@ from torchrig.metrics.outputs.comparison import compare_outputs, unchecked
 from torchrig.metrics.outputs.elements import Array, Source
 from torchrig.metrics.outputs.places import Place
 from torchrig.metrics.outputs.sides import RecordingError, Run, Terms
+from torchrig.metrics.registry import OUTPUTS
 from torchrig.plan.planning import Arm
 from torchrig.protocol import Build, Failure, Leaf, Preload, Record, Recording, Remove
 from torchrig.results.document import OutputCheck
 
 # Along any other axis the arms are meant to compute different things.
 _SAME_WORK_AXES = {"autocast", "layout", "mode", "record_function", "threads"}
+OTHER_WORK = "arms that differ in"
 
 
 class _Side:
@@ -58,8 +61,7 @@ class _Side:
             folder=folder if keep else None,
             fill=fill,
             jitter=jitter,
-            shared=self.request.shared
-            and self.build["target"] != "cpu",  # where a new one is cheap
+            shared=self.request.shared,
         )
         if self.first["loaded"]:
             self.worker.ask(Preload(self.first["loaded"]))  # or each run would import them
@@ -111,11 +113,14 @@ class OutputChecker:
         ]
         needed = [arm for arm in arms if arm in converted or any(arm in pair for pair in pairs)]
         self.record([arm for arm in needed if self._side(arm).reply is None])
+        for arm in needed:
+            if retried := _outcome(self._side(arm)).get("retried"):
+                outcomes[arm.label]["retried"] = retried
         for baseline, arm in pairs:
             sides, outcome = (self._side(baseline), self._side(arm)), outcomes[arm.label]
             shared = self._record.case.axes.keys() - self._record.case.hidden
             if unlike := arm.params.keys() - (_SAME_WORK_AXES & shared):
-                outcome["outputs"] = unchecked(f"arms that differ in {min(unlike)} do other work")
+                outcome["outputs"] = unchecked(f"{OTHER_WORK} {min(unlike)} do other work")
             else:
                 outcome["outputs"] = self._compared(*sides, frozenset(arm.params))
             if all(_outcome(side)["status"] == "ok" for side in sides):
@@ -139,10 +144,25 @@ class OutputChecker:
             compiles = "mode" in axes and any(each["axes"]["mode"] == "compile" for each in builds)
             same_order = same_target and not compiles and not axes & {"autocast", "layout"}
             terms = Terms(case.output_rules, case.is_built_in, same_target, same_order, axes)
-            self._checks[baseline, candidate] = compare_outputs(baseline, candidate, terms)
+            self._checks[baseline, candidate] = self._confirmed(baseline, candidate, terms)
             for side in (baseline, candidate):
                 side.worker.ask(Remove(side.folder))
         return self._checks[baseline, candidate]
+
+    def _confirmed(self, baseline: _Side, candidate: _Side, terms: Terms) -> OutputCheck:
+        """What shared children on a CPU find stands only if new ones find it too."""
+        sides, check = (baseline, candidate), compare_outputs(baseline, candidate, terms)
+        shares = any(side.request.shared and side.build["target"] == "cpu" for side in sides)
+        if not shares or check["verdict"] in OUTPUTS.passing:
+            return check
+        for side in sides:
+            side.request = replace(side.request, shared=False)
+            if (reply := side.worker.ask(side.request))["status"] != "ok":
+                return check
+            side.reply = reply
+        if (alone := compare_outputs(baseline, candidate, terms))["verdict"] in OUTPUTS.passing:
+            return unchecked(f"they agree alone, but not after other cases: {check['reason']}")
+        return alone
 
     def _side(self, arm: Arm, eager: bool = False) -> _Side:
         build = self._context.build_of(self._record, arm)
@@ -161,7 +181,8 @@ class OutputChecker:
 def _outcome(side: _Side) -> Outcome:
     assert side.reply is not None
     if side.reply["status"] == "ok":
-        return {"status": "ok", "loaded": side.reply["loaded"]}
+        outcome = Outcome(status="ok", loaded=side.reply["loaded"])
+        return {**outcome, "retried": side.reply["retried"]} if "retried" in side.reply else outcome
     return cast(Outcome, side.reply)
 
 

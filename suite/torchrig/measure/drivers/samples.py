@@ -35,6 +35,7 @@ def _is_slight(visit: Visit) -> bool:
         for each in outcomes
     ):
         return True
+    visit.keeps_shared = False
     for each in outcomes:
         each.pop("peaks", None)
         each.pop("sample_failure", None)

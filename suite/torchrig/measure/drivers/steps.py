@@ -9,7 +9,7 @@ from torchrig.measure.drivers.outputs import OutputChecker
 from torchrig.measure.drivers.profiles import take_profiles
 from torchrig.measure.drivers.turns import TurnTaker
 from torchrig.measure.drivers.visit import RoundContext, Visit
-from torchrig.measure.run_state import CaseRecord, Entry, Outcome
+from torchrig.measure.run_state import CaseRecord, Entry, Outcome, after_others
 from torchrig.plan.planning import Arm
 from torchrig.protocol import MAY_BE_INHERITED, Preload
 
@@ -41,9 +41,9 @@ def measure_case(context: RoundContext, record: CaseRecord, arms: Sequence[Arm])
 
 def _inherited(visit: Visit) -> str | None:
     """A failure that an earlier case may have caused. The worker retries a failed opening."""
-    for label in sorted(visit.shared & visit.opened.keys()):
-        if (outcome := visit.outcomes[label])["status"] in MAY_BE_INHERITED:
-            return f"It failed ({outcome['reason']}) in {label} after other cases in its process"
+    for label, outcome in visit.outcomes.items():
+        if outcome.get("after_others") and outcome["status"] in MAY_BE_INHERITED:
+            return after_others(label, outcome["reason"])
     return None
 
 

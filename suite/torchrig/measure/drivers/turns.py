@@ -104,33 +104,42 @@ class TurnTaker:
     ) -> tuple[dict[str, int], int]:
         """Returns the calls in each arm's block, and how many turns all of them have taken."""
         visit = self._visit
-        # Like arms get equal lead-ins, or what is left of their settling would bias every round.
-        known = {
-            label: max(visit.record.arms[k].lead_in for k in call_ns if call_ns[k] == ns)
-            for label, ns in call_ns.items()
-        }
-        shapes = {label: lead_ins.turn_of(ns, known[label]) for label, ns in call_ns.items()}
+        earlier = {label: visit.record.arms[label] for label in call_ns}
+        known = {label: each.lead_in for label, each in earlier.items()}
+        long_blocks = any(each.long_blocks for each in earlier.values())
+        shapes = _shapes(call_ns, known, long_blocks)
+        turns = self._series(arms, call_ns, shapes)
+        if not all(known.values()) and len(turns) == len(arms) and all(turns.values()):
+            long_blocks = lead_ins.hides_slow_calls([(shapes[k], turns[k]) for k in turns])
+            for label, shape in shapes.items():
+                alike = [each for k in turns if shapes[k] == shape for each in turns[k]]
+                known[label] = known[label] or lead_ins.settling_calls(shape, alike)
+                visit.outcomes[label].update({"lead_in": known[label], "long_blocks": long_blocks})
+            if long_blocks:
+                shapes = _shapes(call_ns, known, long_blocks)
+                turns = self._series(arms, call_ns, shapes)
         calls = {label: shape.blocks[-1] for label, shape in shapes.items()}
+        return calls, min(map(len, turns.values()), default=0)
+
+    def _series(
+        self, arms: Sequence[Arm], call_ns: dict[str, float], shapes: dict[str, lead_ins.Turn]
+    ) -> dict[str, list[Sequence[int]]]:
+        """Begins the arms' rounds anew. Returns the blocks of the turns that all have taken."""
+        visit = self._visit
         turn_ns = fmean(shapes[label].calls * ns for label, ns in call_ns.items())
         afforded = max(_AFFORDED_TURNS, _SERIES_NS / turn_ns)
         afforded *= _LATER_FACTOR if visit.context.number > FIRST_LOOK else 1
         spare_ns = min(_LONGEST_SERIES_NS, _SPARE_NS / visit.context.cases / len(arms))
         self._blocks = math.ceil(min(max(afforded, spare_ns / turn_ns), self._needed()))
-        self._begin_rounds(arms, calls)
-        replies = handovers.take_turns(visit, arms, self._blocks, shapes)
-        turns = {
-            label: shapes[label].turns_in(each["blocks_ns"]) for label, each in replies.items()
-        }
+        self._begin_rounds(arms, {label: shape.blocks[-1] for label, shape in shapes.items()})
+        replies = handovers.take_turns(visit, arms, self._blocks, shapes, turn_ns)
+        turns = {k: shapes[k].turns_in(reply["blocks_ns"]) for k, reply in replies.items()}
         taken = min(map(len, turns.values()), default=0)
         for label, reply in replies.items():
-            lasts = [turn[-1] for turn in turns[label][:taken]]
+            del turns[label][taken:]
+            lasts = [each[-1] for each in turns[label]]
             self._keep(label, lasts, reply["page_faults"], reply["graphs"])
-            if taken and not known[label]:
-                alike = [
-                    t for other in turns if shapes[other] == shapes[label] for t in turns[other]
-                ]
-                visit.outcomes[label]["lead_in"] = lead_ins.settling_calls(shapes[label], alike)
-        return calls, taken
+        return turns
 
     def _short_of_time(self, arms: Sequence[Arm]) -> bool:
         rounds = (self._visit.outcomes[arm.label]["round"] for arm in self._visit.alive(arms))
@@ -155,6 +164,16 @@ class TurnTaker:
         outcome["round"]["page_faults"] += page_faults
         if "inspection" in outcome:
             outcome["graphs"] = graphs
+
+
+def _shapes(
+    call_ns: dict[str, float], known: dict[str, int], long_blocks: bool
+) -> dict[str, lead_ins.Turn]:
+    """Like arms get equal lead-ins, or what is left of their settling would bias every round."""
+    return {
+        label: lead_ins.turn_of(ns, max(known[k] for k in known if call_ns[k] == ns), long_blocks)
+        for label, ns in call_ns.items()
+    }
 
 
 def lead_in(call_ns: float, waited_ns: float) -> int:

@@ -102,6 +102,7 @@ class Visit:
         self.opened: dict[str, Opened] = {}
         self.conditions: dict[str, Conditions] = {}
         self.outcomes: dict[str, Outcome] = {}
+        self.keeps_shared = True
         may_share = not self._needs_new_child()
         self.shared = {arm.label for arm in arms if may_share and context.share(record, arm)}
 
@@ -132,6 +133,8 @@ class Visit:
                 self.opened[arm.label] = reply
                 seen = self.conditions[arm.label] = reply["conditions"]
                 self.outcomes[arm.label] = Outcome(status="ok", loaded=seen["loaded"])
+                if "retried" in reply:
+                    self.outcomes[arm.label]["retried"] = reply["retried"]
                 if first := reply["first_call"]:
                     self.outcomes[arm.label]["inspection"] = Inspection(**seen, **first)
                     self.outcomes[arm.label]["start"] = reply["start"]
@@ -154,7 +157,7 @@ class Visit:
         for arm in filter(self.context.is_exclusive, arms):
             self.ask(arm, Release(arm.label))
         for wave in waves(arms, len(arms)):
-            self.ask_each(wave, [Close(arm.label) for arm in wave])
+            self.ask_each(wave, [Close(arm.label, self.keeps_shared) for arm in wave])
 
     def ask(self, arm: Arm, request: Request[Reply]) -> Reply:
         return self.context.workers[arm.environment].ask(request)
@@ -173,7 +176,9 @@ class Visit:
         return self._random.sample(arms, len(arms))
 
     def places(self, arms: Sequence[Conditions]) -> int:
-        """How many such arms have cores of their own."""
+        """How many such arms can open at once. A user's case may use a file or a port."""
+        if not self.record.case.is_built_in:
+            return 1
         threads = max((each["threads"] for each in arms), default=1)
         return max(1, self.context.cores // threads)
 

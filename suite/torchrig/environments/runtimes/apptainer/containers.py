@@ -4,7 +4,6 @@ import csv
 import io
 import os
 import socket
-import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -13,11 +12,10 @@ from pathlib import Path
 from torchrig.environments import given_gpus
 from torchrig.environments.options import output_folders
 from torchrig.environments.runtimes.apptainer import program
-from torchrig.environments.runtimes.interface import EXIT_SECONDS
 from torchrig.environments.runtimes.python import LocalProcess
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import TARGETS
-from torchrig.environments.temporary import temporary_folder
+from torchrig.environments.temporary import removed_after_a_kill, temporary_folder
 from torchrig.errors import BuildError
 
 # With its own PIDs, whatever a case has started ends with the interpreter.
@@ -70,7 +68,7 @@ class ApptainerRuntime:
 
     def open(self, pipes: Path | None = None) -> None:
         folder = self._cleanup.enter_context(temporary_folder())
-        self._remove_at_the_end(folder)
+        self._waiting, self._lifeline = self._cleanup.enter_context(removed_after_a_kill(folder))
         spec, contents = self._spec, self._contents
         grants = TARGETS[spec.target].grants(spec.options, spec.variables)
         self._variables = {
@@ -118,25 +116,6 @@ class ApptainerRuntime:
                 return
             self.shares_network = True
         self.run(f"start a container for {self._spec.label}", "true")
-
-    def _remove_at_the_end(self, folder: Path) -> None:
-        """Once this process and its containers have all let go of a pipe, as by being killed."""
-        self._waiting, self._lifeline = os.pipe()
-        self._cleanup.callback(os.close, self._waiting)
-        remover = subprocess.Popen(
-            ["/bin/sh", "-c", 'read -r _; rm -rf -- "$0"', folder],
-            stdin=self._waiting,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-
-        def let_go() -> None:
-            os.close(self._lifeline)
-            with suppress(subprocess.TimeoutExpired):
-                remover.wait(EXIT_SECONDS)
-
-        self._cleanup.callback(let_go)
 
     def _invocation(
         self, words: Sequence[str], variables: Mapping[str, str]
