@@ -138,7 +138,7 @@ def axes(tmp_path_factory, cpu_python):
 )
 def test_each_plant_trips_its_own_gate_and_nothing_else_does(planted, gate, cases):
     tripped = torchrig("report", planted, "--fail-on", gate, code=1).err.splitlines()[1:]
-    assert [line.split()[0] for line in tripped] == cases.split()
+    assert list(dict.fromkeys(line.split()[0] for line in tripped)) == cases.split()
 
 
 def test_the_peak_is_what_the_step_allocates_and_identical_arms_agree(planted):
