@@ -89,6 +89,7 @@ def measure(setting: Setting, seed: int, folder: Path) -> None:
             *(folder, suite, "--seed", seed, "--threads", setting.threads),
             *("-e", f"{spec},env.EXTRA_WORK=0", "-e", f"{spec},env.EXTRA_WORK={extra}"),
             *("--runtime", setting.runtime),
+            *("--sustain", 0) * setting.neighbours,  # whose runs would take most of the time
         )
 
 

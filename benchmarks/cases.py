@@ -57,7 +57,7 @@ def planted(statement: Statement, repeats: int) -> Statement:
     """It runs `repeats` times in a step, and once more where EXTRA_WORK=1: real, known work."""
     return Statement(
         f"{statement.name}_x{repeats}",
-        f"{statement.setup}\nimport os; times = range({repeats} + int(os.environ['EXTRA_WORK']))",
+        f"{statement.setup}\nimport os; times = [0] * ({repeats} + int(os.environ['EXTRA_WORK']))",
         f"for _ in times:\n    {statement.stmt}",
     )
 

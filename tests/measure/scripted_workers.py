@@ -21,7 +21,7 @@ DESCRIPTION = {
     "variables": {},
     "settings": {},
     "host": "host",
-    "hardware": {"cores": 2, "os": "Linux 6"},
+    "hardware": {"cores": 2, "physical_cores": 2, "os": "Linux 6"},
     "exclusive": False,
     "warnings": [],
     "available_memory": 0,
