@@ -29,7 +29,6 @@ CASES = {
     "matmul_folded": (FOLDED.format("float"), "x.transpose(0, 1) @ y"),
     "matmul_folded, float64": (FOLDED.format("double"), "x.transpose(0, 1) @ y"),
     "autograd_function": ("x = torch.randn(1)", "Twice.apply(x)"),
-    "argmax, int32": ("x = torch.randint(1, 100, (256, 512)).int()", "x.argmax(-1)"),
 }
 
 torch.set_num_threads(1)

@@ -16,8 +16,9 @@ from torchrig.measure.lanes import usual_lanes
 from torchrig.plan.estimate import Machine, estimate
 from torchrig.plan.planning import Plan
 
-_TRIAL_SECONDS = 0.3  # long enough to meet a CPU quota, or another program on the same core
-_REFERENCE_LOOPS = 1350  # of `_slowness` in a second, on the machine that the estimates come from
+# Each is long enough to meet a CPU quota or a program on the same core. The best ignores a pause.
+_TRIALS, _TRIAL_SECONDS = 4, 0.1
+_REFERENCE_LOOPS = 1550  # a second, on the machine that the estimates come from
 
 
 def print_plan(plan: Plan, specs: Sequence[EnvironmentSpec], format_: str) -> None:
@@ -58,8 +59,12 @@ def _cores() -> int:
 
 @cache
 def _slowness() -> float:
+    return _REFERENCE_LOOPS / max(_loops_a_second() for _ in range(_TRIALS))
+
+
+def _loops_a_second() -> float:
     loops, started = 0, time.monotonic()
     while (seconds := time.monotonic() - started) < _TRIAL_SECONDS:
         loops += 1
         sorted({str(number): number for number in range(4000)})
-    return _REFERENCE_LOOPS * seconds / loops
+    return loops / seconds
