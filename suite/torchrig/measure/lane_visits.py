@@ -33,6 +33,9 @@ class LaneVisitor:
             for arm in self._context.plan.arms:
                 self._wanted[arm.environment] |= record.arms[arm.label].loaded
                 self._wanted[arm.environment].update(known_imports(record.in_arm(arm)))
+        self._load_wanted()
+
+    def _load_wanted(self) -> None:
         needed = {label: each - self._loaded[label] for label, each in self._wanted.items()}
         ask_all(self._context.workers, {k: Preload(sorted(v)) for k, v in needed.items() if v})
         for label, modules in needed.items():
@@ -40,7 +43,7 @@ class LaneVisitor:
 
     def visit(self, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
         context, begun = self._context, self._clock()
-        self.preload([])
+        self._load_wanted()
         entry = (measure_case if context.settings.timed else check_case)(context, record, arms)
         context.pool.require_devices(context.workers)  # before the journal can blame the case
         entry["seconds"] = round(self._clock() - begun, 3)

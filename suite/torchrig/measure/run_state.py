@@ -153,7 +153,7 @@ class CaseRecord:
         )
 
     def in_arm(self, arm: Arm) -> Case:
-        return self.case.with_values(arm.params) if arm.params else self.case
+        return self.case.with_values(arm.params)
 
     @property
     def imports_slowly(self) -> bool:

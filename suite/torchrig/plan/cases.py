@@ -96,6 +96,8 @@ class Case:
         return name in self.params or name in self.axes or name in self.workload.extras
 
     def with_values(self, values: Mapping[str, Value]) -> "Case":
+        if not values:
+            return self  # which has its id cached
         params, axes = dict(self.params), dict(self.axes)
         for name, value in values.items():
             if name in axes and name not in self.hidden:

@@ -90,7 +90,7 @@ def estimate(plan: Plan, on_gpus: Mapping[str, int], machine: Machine) -> list[t
 
 
 def _sides(plan: Plan, case: Case) -> list[Case]:
-    return [case.with_values(arm.params) if arm.params else case for arm in plan.arms]
+    return [case.with_values(arm.params) for arm in plan.arms]
 
 
 def _lanes(plan: Plan, case: Case, machine: Machine) -> int:

@@ -64,7 +64,7 @@ def take_afresh(visit: Visit, arms: Sequence[Arm]) -> None:
 def _is_distorted(visit: Visit, arm: Arm) -> bool:
     """Whether the timed child has an unusual heap, or what only a first round loads."""
     seen = visit.conditions[arm.label]
-    compiled = visit.record.case.with_values(arm.params).axes.get("mode") in ("compile", "export")
+    compiled = visit.record.in_arm(arm).axes.get("mode") in ("compile", "export")
     first = "inspection" in visit.outcomes[arm.label]
     unusual_heap = seen["allocator"] == "fixed" or arm.label in visit.shared
     return bool(unusual_heap or seen["loaded"] or (first and compiled))
