@@ -137,6 +137,13 @@ def costs(session: nox.Session) -> None:
     session.run("python", "benchmarks/costs.py", *session.posargs)
 
 
+@nox.session(default=False)
+def programs(session: nox.Session) -> None:
+    """Measure how often the verdicts on whole programs are wrong."""
+    session.install("--editable", ".")
+    session.run("python", "benchmarks/programs.py", *session.posargs)
+
+
 @nox.session(name="core-coverage", default=False)
 def core_coverage(session: nox.Session) -> None:
     """Count the core operators that the operators suite dispatches."""

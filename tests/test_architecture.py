@@ -23,7 +23,7 @@ MAY_IMPORT = {
     "plan": SHARED | {"catalog", "results", "stats"},
     "results": SHARED | {"stats"},
     "environments": SHARED | {"results"},
-    "measure": SHARED | {"plan", "environments", "results", "stats"},
+    "measure": SHARED | {"catalog", "plan", "environments", "results", "stats"},
     "report": SHARED | {"catalog", "results", "stats"},
     "investigate": SHARED | BELOW_INVESTIGATE,
     "commands": SHARED | BELOW_INVESTIGATE | {"investigate"},
@@ -71,7 +71,7 @@ def test_the_host_never_imports_torch(part):
 @pytest.mark.parametrize("part", WORKER_SIDE)
 def test_the_worker_needs_only_torch(part):
     outside = {name[0] for name in imports_of(part)} - sys.stdlib_module_names
-    assert outside <= {"torchrig", "torch", *EXTRAS}
+    assert outside <= {"torchrig", "torch", "pytest", *EXTRAS}  # pytest only for a user's tests
 
 
 def test_the_workers_extras_load_only_when_needed():

@@ -16,6 +16,7 @@ MEASURING = (
     "run",
     "timeit",
     "check",
+    "exec",
     "ops",
     "sweep",
     "overhead",
@@ -54,8 +55,8 @@ def commands(program):
 
 
 def needs_torch(words):
-    """A Python file is listed inside an environment."""
-    return words[0] in ("ops", "doctor") or "my_model.py" in words
+    """Python files and tests are listed inside an environment."""
+    return words[0] in ("ops", "doctor") or bool({"my_model.py", "tests/"} & {*words})
 
 
 @pytest.fixture
@@ -67,8 +68,12 @@ def folder(here):
     shutil.copy(ROOT / "examples/planted-slowdown/suite.yaml", here)
     for name in ("mild", "severe"):
         shutil.copytree(ROOT / "examples/planted-slowdown" / name, here / name)
-    for name in ("my_package", "weights", "pt"):
+    for name in ("my_package", "weights", "pt", "tests", "data"):
         (here / name).mkdir()
+    (here / "tests/test_it.py").write_text("def test_conv(benchmark): pass")
+    (here / "programs.yaml").write_text(blocks("yaml", ROOT / "docs/programs.md")[0])
+    for name in ("train.py", "evaluate.py", "prompts.txt"):
+        (here / name).write_text("pass")
     (here / "pt/add_test.py").write_text(ADD_TEST)
     wheel(here / "dist", "torch", "0").rename("dist/torch-2.15.0a0-cp311-cp311-linux_x86_64.whl")
     for name in (".", "cpu", "cuda", "bench", "results/planted", "shards/1"):
@@ -92,7 +97,7 @@ def test_a_command_of_the_manual_works(folder, words):
     if needs_torch(words):  # in the environment that the tests share
         text = re.sub(r" (-e|--with) \S+", "", shlex.join(words))
         words = [*shlex.split(text), "--runtime", "venv"]
-    done = torchrig(*words, *["--dry-run"] * (words[0] in MEASURING))
+    done = torchrig(words[0], *["--dry-run"] * (words[0] in MEASURING), *words[1:])
     assert done.code == 0, done.err
     assert done.out or "-o" in words
 

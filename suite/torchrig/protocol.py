@@ -285,6 +285,7 @@ class _LeafDetail(TypedDict, total=False):
     shape: list[int]
     stored: str  # the dtype in its file, which NumPy has
     quantum: float  # the step between two values of a quantized tensor
+    resolution: float  # of numbers that were saved as text: what their last digit is worth
     strides: list[int]
     requires_grad: bool
     shares: str  # the first path that has the same memory
@@ -327,6 +328,87 @@ class Recording(Done, _Retried):
     partial: bool
     dtypes: list[str]
     loaded: list[str]
+
+
+class Curve(TypedDict):
+    """The numbers of a series. `text` has the line of each of the first ones.
+
+    `resolutions` say what each one's last digit is worth.
+    """
+
+    values: list[float]
+    resolutions: list[float]
+    text: str
+
+
+class Left(TypedDict):
+    """What a run of a program left behind. Its `warnings` are None if it started no Python.
+
+    `leaves` are those of the files to compare, and `written` the patterns that matched any. A run
+    is `jittered` if it was asked to be, and trained. `dtypes` are the coarse ones that it used.
+    """
+
+    leaves: dict[str, Leaf]
+    checkpoints: list[str]
+    written: list[str]
+    warnings: list[Warned] | None
+    used_torch: bool
+    jittered: bool
+    dtypes: list[str]
+
+
+class _RanDetail(TypedDict, total=False):
+    left: Left
+    profile: Profiled
+
+
+class Ran(Done, _RanDetail):
+    """The costs are those of the whole tree. `series` are by name, and then by process."""
+
+    ns: int
+    cpu_ns: int
+    peak: int | None
+    series: dict[str, dict[str, Curve]]
+
+
+class Packed(Done):
+    """An archive of so many `files`."""
+
+    path: str
+    size: int
+    files: int
+
+
+class Pytest(Done):
+    python: str
+    installed: bool
+
+
+class Passed(Done):
+    warnings: list[Warned]
+
+
+Tested = Union[Passed, Failure]
+
+
+class AllTested(Done):
+    """By node id. A test that is skipped, or is expected to fail, is `unsupported`."""
+
+    tests: dict[str, Tested]
+
+
+class Decoded(Done):
+    """The chosen token, and the `best` ones with their logits. The first has the prompt's too."""
+
+    ns: int
+    token: int
+    best: list[list[float]]
+    ends: bool
+    prompt: list[int]
+
+
+class Spelling(Done):
+    text: str
 
 
 class Data(Done):
@@ -459,6 +541,53 @@ class Record(Inquiry[Recording]):
 
 
 @dataclass(frozen=True)
+class Prepare(Inquiry[Packed]):
+    """Run a program's `prepare` for up to `most_seconds`, and pack the files that it writes."""
+
+    build: Build
+    most_seconds: float
+
+
+@dataclass(frozen=True)
+class RunProgram(Inquiry[Ran]):
+    """Run it once in a new copy of its folder, for up to `most_seconds`.
+
+    `patterns` are the series to read. A check leaves the elements of its files in the folder
+    `values`, and with a seed for `jitter` it disturbs training as rounding might.
+    """
+
+    build: Build
+    most_seconds: float
+    purpose: Literal["time", "check", "profile"]
+    patterns: dict[str, str]
+    values: str = ""
+    jitter: int = 0
+    trace: bool = False
+
+
+@dataclass(frozen=True)
+class FindPytest(Inquiry[Pytest]):
+    pass
+
+
+@dataclass(frozen=True)
+class ListPytests(Inquiry[Listing]):
+    build: Build
+    most_seconds: float
+    paths: list[str]
+
+
+@dataclass(frozen=True)
+class RunPytests(Inquiry[AllTested]):
+    """Of the tests under `paths`, run those in `files`. Each has up to `most_seconds`."""
+
+    build: Build
+    most_seconds: float
+    paths: list[str]
+    files: dict[str, str]
+
+
+@dataclass(frozen=True)
 class ToChild(Request[Union[Reply, Failure]]):
     """The child in `slot` answers it. That child lives from Open to Close."""
 
@@ -536,6 +665,19 @@ class Profile(ToChild[Profiled]):
     calls: int
     lead_in: int
     trace: bool
+
+
+@dataclass(frozen=True)
+class Decode(ToChild[Decoded]):
+    """Read that prompt or, with a `token`, add it to the text so far. Then choose the next."""
+
+    prompt: int
+    token: int | None
+
+
+@dataclass(frozen=True)
+class Spell(ToChild[Spelling]):
+    tokens: list[int]
 
 
 @dataclass(frozen=True)

@@ -106,3 +106,16 @@ def test_a_users_model_across_an_axis_is_one_script(here, cpu_python):
     torchrig("run", ROOT / "examples/my_model.py", *flags, "--runtime", "venv", "--out", "out")
     (here / "bug.py").write_text(torchrig("export", "out", "--to", "script").out)
     assert len(microseconds(cpu_python, "-I", "bug.py")) == 2
+
+
+def test_a_file_takes_its_siblings_into_the_script(here, cpu_python):
+    (here / "layers").mkdir()
+    (here / "layers/sizes.py").write_text("WIDTH = 4")
+    (here / "model.py").write_text(
+        "import torch, torchrig\nfrom layers.sizes import WIDTH\n@torchrig.workload\n"
+        "def net():\n    return torch.nn.Linear(WIDTH, 2), torch.rand(WIDTH)"
+    )
+    flags = ("--across", "dtype=float32,float64", "--rounds", 1, "--runtime", "venv")
+    torchrig("run", "model.py", *flags, "--out", "out")
+    (here / "bug.py").write_text(torchrig("export", "out", "--to", "script").out)
+    assert len(microseconds(cpu_python, "-I", "bug.py")) == 2

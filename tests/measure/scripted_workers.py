@@ -70,6 +70,7 @@ class ScriptedPool:
     cores = 2
 
     def __init__(self, step_ns, fault=lambda *_: None, cpus=1, pipes=False):
+        self.unfetched = {}
         ring = SimpleNamespace(ring=lambda lane, arms: [f"{lane}-{n}" for n in range(arms)])
         self.pipes, self.sittings = ring if pipes else None, []
         self.block = lambda worker, before, calls: self.step_ns[worker.label] * calls
@@ -82,7 +83,7 @@ class ScriptedPool:
         )
         self.held, self.made = lambda worker, n: 0, {}
         built = SimpleNamespace(
-            spec=SimpleNamespace(target="cpu", options={"instances": 1}),
+            spec=SimpleNamespace(label="", target="cpu", options={"instances": 1}),
             runtime=SimpleNamespace(scratch=""),
         )
         self.environments = dict.fromkeys(step_ns, built)
@@ -184,7 +185,11 @@ class ScriptedPool:
 
 
 QUIET = SimpleNamespace(
-    round=lambda *_: None, case=lambda *_: None, measured=lambda *_: None, note=lambda _: None
+    round=lambda *_: None,
+    case=lambda *_: None,
+    measured=lambda *_: None,
+    note=lambda _: None,
+    expected=lambda *_: None,
 )
 
 

@@ -1,11 +1,14 @@
 """`timm:` and `hf:` models, with the real libraries and real files."""
 
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from rig import by_id, suite, torchrig
+from torchrig.investigate.script import Device, script
+from torchrig.plan.suites import load_suite
 
 ONCE = ("--runtime", "venv", "--rounds", 1, "--threads", 1, "--format", "json")
 ENCODER = "hf:sentence-transformers/all-MiniLM-L6-v2"
@@ -26,16 +29,27 @@ def test_the_host_fetches_and_the_environment_loads(here):
         "--with",
         "transformers",
     )
-    names = (suite(here, *cases), "timm:resnet18.a1_in1k", "timm:nothing")
+    names = (suite(here, *cases), "timm:resnet18.a1_in1k", "timm:nothing", "hf:./absent/")
     result = torchrig("run", *names, *environment, *ONCE).json
     found = {name: case["measurements"][0] for name, case in by_id(result).items()}
     assert found.pop("timm:nothing[batch=1,threads=1]")["status"] == "missing"
+    assert "Could not fetch" in found.pop("hf:./absent/[batch=1,threads=1]")["reason"]
     assert [each.get("reason") for each in found.values()] == [None] * 5
     weights = 22.7e6 * 4  # the encoder's
     assert (
         found[f"{ENCODER}[batch=1,sequence=8,threads=1]"]["metrics"]["peak_host_memory"]["value"]
         > weights
     )
+
+
+@pytest.mark.torch
+def test_their_scripts_need_no_torchrig(here):
+    libraries = "--with", "timm", "--with", "transformers", "--runtime", "venv"
+    python = torchrig("build", *libraries).out.partition(": ")[2].strip()
+    for name in (ENCODER, "timm:resnet18.a1_in1k"):
+        (case,) = load_suite(name).cases
+        text = script(name, case, [({}, Device("cpu"))], ["time"])
+        assert "us a step" in subprocess.check_output([python, "-I", "-c", text], text=True)
 
 
 @pytest.mark.torch

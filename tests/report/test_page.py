@@ -254,3 +254,22 @@ def test_a_check_has_its_differences_and_nothing_of_time(visit: Visit) -> None:
     expect(page.locator("dialog .command")).to_have_text(
         "torchrig check quick --case wrong -e old -e new"
     )
+
+
+def test_both_curves_are_drawn_with_the_first_step_at_fault(visit: Visit) -> None:
+    result = examples.check()
+    case = next(each for each in result["cases"] if each["id"] == "wrong")
+    for side, last in zip(case["measurements"], (0.25, None), strict=True):
+        curve = {"steps": [1, 2, 3], "values": [1, 0.5, last]}
+        side["curves"] = {"<b>loss": {**curve, "low": curve["values"], "high": [1, 0.6, 0.3]}}
+    row = next(each for each in result["comparisons"] if each.get("differences"))
+    row["differences"][0] |= {"path": "<b>loss", "index": [3]}
+    page = visit(result, width=390)
+    plot = drawn(page, "#curves")
+    assert [each["y"] for each in plot["traces"] if "name" in each] == [
+        [1, 0.5, 0.25],
+        [1, 0.5, None],
+    ]
+    assert [each["x0"] for each in plot["layout"]["shapes"]] == [3]
+    expect(page.locator("#curves h3")).to_have_text("<b>loss")
+    expect(page.locator("#curves")).to_contain_text("new diverges at step 3.")

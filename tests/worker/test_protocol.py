@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from typeguard import CollectionCheckStrategy, TypeCheckError, check_type
 
-from measure.scripted_workers import NO_GRAPHS, ScriptedPool, run
+from measure.scripted_workers import NO_GRAPHS, QUIET, ScriptedPool, run
 from torchrig import protocol
 from torchrig.environments.building import build_all
 from torchrig.environments.context import BuildContext
@@ -52,7 +52,7 @@ def pool(request, tmp_path_factory):
 
 def opening(pool, statement):
     plan = make_plan([statement_suite("", (statement,))], Selection(), ["it"], Settings(0))
-    context = RoundContext(pool, pool.workers(Sitting(1)), 1, plan)
+    context = RoundContext(pool, pool.workers(Sitting(1)), 1, plan, QUIET)
     build = context.build_of(RunState(plan).cases[statement], plan.arms[0])
     return context.workers["it"], protocol.Open("it", 60, build, "stock", True, 0, 0, 0)
 

@@ -19,5 +19,9 @@ AXES: Dict[str, Dict[str, Tuple[str, ...]]] = {
     },
     "statement": {"mode": ("eager", "compile", "export")},
     "op_bench": {"mode": ("eager", "script", "compile", "export")},
+    "generation": {"dtype": DTYPES[:4]},
+    "benchmark": {},
+    "program": {},
+    "test": {},
 }
 AXIS_NAMES = frozenset({"threads", "record_function"}.union(*AXES.values()))

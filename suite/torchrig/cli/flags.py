@@ -109,10 +109,67 @@ selection_options = group(
     ),
     variant_options,
 )
+program_options = group(
+    click.option(
+        "--series",
+        multiple=True,
+        metavar="NAME=REGEX",
+        help="Numbers that the program prints, compared as a curve. May repeat.",
+    ),
+    click.option(
+        "--compare",
+        multiple=True,
+        metavar="PATH",
+        help="A file, folder or pattern that the program writes, to compare. May repeat.",
+    ),
+    click.option(
+        "--prepare",
+        metavar="COMMAND",
+        help="Runs once, in the baseline. Every arm gets the files that it writes.",
+    ),
+    click.option(
+        "--tolerance",
+        metavar="SHARE",
+        help="How far its values may differ, such as 1%.  [default: as far as rounding moves them]",
+    ),
+    click.option(
+        "--ignore", multiple=True, metavar="NAME", help="A part of those files not to compare."
+    ),
+)
+printed_time_options = group(
+    click.option(
+        "--rate",
+        "rates",
+        multiple=True,
+        metavar="NAME=REGEX",
+        help="A speed that the program prints, such as images a second. It gets a verdict.",
+    ),
+    click.option(
+        "--time",
+        "times",
+        multiple=True,
+        metavar="NAME=REGEX",
+        help="A time that the program prints, such as that of an epoch. It gets a verdict.",
+    ),
+)
+generation_options = group(
+    click.option(
+        "--task",
+        type=click.Choice(["generate"], case_sensitive=False),
+        help="Have an hf: model write text, by greedy decoding with a cache.",
+    ),
+    click.option("--prompts", metavar="FILE", help="For --task generate: a prompt on each line."),
+    click.option(
+        "--tokens",
+        type=click.IntRange(1, 100_000),
+        metavar="N",
+        help="The most tokens to generate for each prompt.  [default: 32]",
+    ),
+)
 _files_option = click.option(
     "--files",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    help="A folder that workloads may read in a container.",
+    help="A folder of data that cases may read in a container, and that programs get uncopied.",
 )
 _rounds_options = group(
     click.option(
@@ -214,6 +271,16 @@ rebuilding_options = group(
     yes_option,
     hosting_options,
 )
+
+
+class WithProgram(click.Command):
+    """What follows `--` arrives as `command`, apart from the other arguments."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        place = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:place])
+        ctx.params["command"] = tuple(args[place + 1 :])
+        return rest
 
 
 def record(kind: type[Record], given: Mapping[str, object]) -> Record:

@@ -57,8 +57,8 @@ def explain(path: Path, arm: str | None, **given: Any) -> None:
     investigating.explain(path, arm, _rebuilding(given))
 
 
-@click.command()
-@click.argument("subject", required=False, metavar="[FILE or STMT]")
+@click.command(cls=flags.WithProgram)
+@click.argument("subject", required=False, metavar="[FILE or STMT] [-- COMMAND...]")
 @click.option("--good", metavar="SPEC", help="A release from before the change.")
 @click.option("--bad", metavar="SPEC", help="A release from after it, even if that is faster.")
 @click.option("-s", "--setup", multiple=True, help="Python that runs once before STMT, untimed.")
@@ -87,6 +87,9 @@ def explain(path: Path, arm: str | None, **given: Any) -> None:
     callback=values.threads,
     help="[default: all for models, and otherwise 1]",
 )
+@flags.program_options
+@flags.printed_time_options
+@flags.generation_options
 @flags.yes_option
 @flags.environment_options
 @flags.running_options
@@ -94,8 +97,8 @@ def explain(path: Path, arm: str | None, **given: Any) -> None:
 def bisect(**given: Any) -> None:
     """Find the first release in which a case changed. With -e, search those, in their order.
 
-    The case is a statement, or the one that -k chooses from a suite, a Python file, a result or
-    the built-in cases.
+    The case is a statement, a command, or the one that -k chooses from a suite, a Python file,
+    pytest's tests, a result or the built-in cases.
 
     \b
     Example:

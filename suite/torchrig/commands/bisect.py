@@ -11,9 +11,10 @@ import click
 
 from torchrig.commands.consent import confirm
 from torchrig.commands.execution import execute, folder_for, seed_for
+from torchrig.commands.measuring import is_command
 from torchrig.commands.options import RunOptions
 from torchrig.commands.output import print_json, print_text, say
-from torchrig.commands.suites import is_python, suites_from
+from torchrig.commands.suites import is_python, program_suite, suites_from
 from torchrig.environments.building import choose_runtime
 from torchrig.environments.named import named_environments
 from torchrig.environments.specs import EnvironmentSpec
@@ -22,13 +23,15 @@ from torchrig.hashing import fingerprint
 from torchrig.investigate import answer, bisection, preview, replanning
 from torchrig.investigate.bisection import Outcome
 from torchrig.investigate.disk_budget import DiskBudget
+from torchrig.investigate.recorded_folders import recorded_folders, recorded_roots
 from torchrig.investigate.search_range import search_range
 from torchrig.investigate.trials import STATE, Trials, resumed_seed, save_state
 from torchrig.measure.running import require_one_clock, require_unused
 from torchrig.metrics.registry import CHECKS
+from torchrig.plan.pytests import is_pytest
 from torchrig.plan.selection import select_one
 from torchrig.plan.suites import MODELS, OPERATORS, SUITES, Suite, statement_suite
-from torchrig.results.document import TIME
+from torchrig.results.document import TEST, TIME
 from torchrig.results.files import RESULT, read_result
 from torchrig.results.text import visible
 
@@ -48,6 +51,7 @@ class BisectOptions(RunOptions):
 
 
 def bisect(options: BisectOptions) -> None:
+    options = _with_subject(options)
     named = named_environments(options.environments_file)
     specs = search_range(
         options.good, options.bad, options.specs, options.requirements, named, options.context()
@@ -64,6 +68,10 @@ def bisect(options: BisectOptions) -> None:
     disk_budget = DiskBudget(specs, context, options.disk, out / _BUILT)
     suites, from_check = _one_case(options, ends, lambda: disk_budget.stock(ends))
     case = suites[0].cases[0]
+    if case.kind == TEST and options.metric not in (None, *bisection.UNTIMED):
+        raise InputError(f"{case.id} is a test, which has no {options.metric} to bisect.")
+    if folder := suites[0].folder:  # the first trial, whose baseline is the good end, prepares
+        suites = (replace(suites[0], folder=replace(folder, prepared=out)),)
     if options.dry_run:
         _print_range(case.id, labels, options.format_)
         return
@@ -89,6 +97,16 @@ def bisect(options: BisectOptions) -> None:
     _conclude(case.id, labels, outcome, trials.folder, options.format_)
 
 
+def _with_subject(options: BisectOptions) -> BisectOptions:
+    words = options.program.command
+    if not is_command(words, bool(options.setup)) and len(words) == 1 and not options.subject:
+        options = replace(options, subject=words[0], program=replace(options.program, command=()))
+    if options.program.command and (options.subject or options.setup):
+        raise InputError("bisect takes one case: a command, or a statement or file, and not both.")
+    options.program.require_command()
+    return options
+
+
 def _one_case(
     options: BisectOptions, ends: list[EnvironmentSpec], build_ends: Callable[[], None]
 ) -> tuple[tuple[Suite, ...], bool]:
@@ -97,7 +115,10 @@ def _one_case(
     subject, selection = options.subject, options.selection
     name = subject or ""
     is_file = name.lower().endswith(_FILE_ENDINGS) or name in SUITES or os.path.exists(name)
-    if subject and (options.setup or not (is_file or name.startswith(("timm:", "hf:")))):
+    is_file |= "::" in name and is_pytest(name)
+    if options.program.command:
+        suites = [program_suite(options)]
+    elif subject and (options.setup or not (is_file or name.startswith(("timm:", "hf:")))):
         suites = [statement_suite("\n".join(options.setup), (subject,))]
     elif options.setup or not (subject or selection.keywords or selection.ids):
         raise InputError("bisect needs a case: a statement, a file, or -k for a built-in one.")
@@ -106,9 +127,12 @@ def _one_case(
         suites = [suite]
         selection = replace(selection, keywords=None, ids=())
     else:
-        if is_python(name):
+        if is_python(name) or is_pytest(name):
             build_ends()  # they list the file
-        suites = suites_from([subject] if subject else [OPERATORS, MODELS], options, ends)
+        # A test is bisected by whether it passes, unless a benchmark's figure is asked for.
+        from_check = is_pytest(name) and options.metric in (None, "failure", "warning")
+        listing = replace(options, timed=not from_check)
+        suites = suites_from([subject] if subject else [OPERATORS, MODELS], listing, ends)
     case = select_one(suites, selection)
     home = next(s for s in suites if any(each.workload is case.workload for each in s.cases))
     return (replace(home, cases=(case,)),), from_check
@@ -122,7 +146,11 @@ def _recorded(path: Path, options: BisectOptions) -> tuple[Suite, bool]:
     suite = plan.suites[0]
     if not suite.cases[0].is_built_in:
         confirm(preview.running(suite.cases), options.yes or options.dry_run)
-    suite = replace(suite, cases=(suite.cases[0].with_values(arm.params),))
+    run = replanning.run_of(result, arm.label)
+    roots = recorded_roots(run, suite.cases, supplied=())
+    folders = recorded_folders(run, roots, options.context(), options.out)
+    cases = (suite.cases[0].with_values(arm.params),)
+    suite = replace(suite, cases=cases, folder=next(iter(folders), None))
     return suite, not plan.settings.timed
 
 

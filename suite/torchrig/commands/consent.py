@@ -13,8 +13,10 @@ from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError
 from torchrig.investigate import local_inputs, preview
 from torchrig.investigate.rebuilding import environments_of, runtime_of, spec_of
+from torchrig.investigate.recorded_folders import recorded_folders, recorded_roots
 from torchrig.investigate.replanning import run_of
 from torchrig.plan.planning import Plan
+from torchrig.plan.suites import Suite
 from torchrig.results.document import Result
 
 
@@ -63,9 +65,14 @@ def rebuilt(
     if options.dry_run:
         return plan, [], options
 
+    run = run_of(result, plan.arms[-1].label)
     supplied = [*options.supplied, *([str(options.files)] if options.files and folder else [])]
-    places = local_inputs.gather(wanted, supplied, context)
+    roots = recorded_roots(run, plan.cases, options.supplied)
+    places = local_inputs.gather(
+        wanted, supplied, context, also_used=list(map(str, roots.values()))
+    )
     options = replace(options, files=Path(places[folder])) if folder else options
+    folders = recorded_folders(run, roots, options.context(), options.out)
     specs = [
         spec_of(each, [Path(places[need]) for need in own], places[found] if found else None)
         for each, own, found in zip(environments, wheels, interpreters, strict=True)
@@ -73,4 +80,5 @@ def rebuilt(
     first, *others = plan.suites
     first = replace(first, files={need.name: Path(places[need]) for need in files})
     settings = replace(plan.settings, flags=options.hosting_flags())
+    others += [Suite(None, (), folder=each) for each in folders]
     return replace(plan, suites=(first, *others), settings=settings), specs, options

@@ -27,6 +27,8 @@ def print_plan(plan: Plan, specs: Sequence[EnvironmentSpec], format_: str) -> No
     usual = usual_lanes(plan, cores) if all(spec.target == "cpu" for spec in specs) else 1
     machine = Machine(plan.settings.lanes or usual, cores, _slowness())
     (fewest, shortest), (most, longest) = estimate(plan, on_gpus, machine)
+    unknown = [case.id for case in plan.cases if case.is_launched]
+    runs = [count + plan.settings.timed for count in (fewest, most)]  # the first is not timed
     if format_ == "json":
         print_json(
             {
@@ -34,6 +36,7 @@ def print_plan(plan: Plan, specs: Sequence[EnvironmentSpec], format_: str) -> No
                 "arms": [{"label": arm.label, "baseline": arm.baseline} for arm in plan.arms],
                 "rounds": [fewest, most],
                 "estimated_seconds": [round(shortest), round(longest)],
+                **({"not_estimated": {"cases": unknown, "runs": runs}} if unknown else {}),
             }
         )
         return
@@ -50,6 +53,12 @@ def print_plan(plan: Plan, specs: Sequence[EnvironmentSpec], format_: str) -> No
     if plan.settings.timed:
         click.echo(f"Rounds: {rounds}" + (", or more within the budget" * (plan.max_rounds > most)))
     click.echo(f"Estimated time, once the environments are built: {cost}")
+    if unknown:
+        counts = " to ".join(dict.fromkeys(map(str, runs)))
+        click.echo(
+            f"That leaves out the time of the programs and tests themselves: {counts} "
+            f"run{'s' * (counts != '1')} in each arm, and a few more where the arms disagree."
+        )
 
 
 def _cores() -> int:

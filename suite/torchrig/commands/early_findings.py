@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from torchrig.measure.run_state import ArmRecord, Entry, RunState
-from torchrig.metrics.registry import METRICS
+from torchrig.metrics.registry import metrics_of
 from torchrig.report.figures import change, ratio_interval
 from torchrig.results.document import FAILURES, TIME
 from torchrig.results.text import visible
@@ -32,10 +32,10 @@ def early_findings(entry: Entry, run_state: RunState) -> Iterator[str]:
 
 
 def _changes(baseline: ArmRecord, candidate: ArmRecord, rule: Rule) -> Iterator[str]:
-    for metric in METRICS.values():
+    for metric in metrics_of(baseline):
         seen = metric.observations(baseline, candidate)
         if seen and metric.judge(seen, rule).verdict in ("slower", "faster"):
             ratio, low, high = exponentiated(seen)
             what = "" if metric.name == TIME else f"{metric.name.replace('_', ' ')} "
-            size = change(ratio, metric.worse, metric.better)
+            size = change(metric.cost_ratio(ratio), metric.worse, metric.better)
             yield f"{what}{size} ({ratio_interval(low, high)})"

@@ -15,7 +15,8 @@ from torchrig.investigate import replanning, reproduction
 from torchrig.investigate.rebuilding import environments_of
 from torchrig.measure.running import Ending
 from torchrig.report.formats import show
-from torchrig.results.document import TIME
+from torchrig.results.checks import has_compared
+from torchrig.results.document import TEST, TIME
 from torchrig.results.files import RESULT, read_result, write_whole
 from torchrig.stats.verdicts import FIRST_LOOK
 
@@ -45,6 +46,11 @@ def explain(path: Path, arm: str | None, options: RebuildOptions) -> None:
     comparison = replanning.chosen_comparison(result, case["id"], arm)
     if comparison["status"] != "ok":
         raise InputError(f"{case['id']!r} did not run in both arms: {comparison['reason']!r}.")
+    if has_compared(comparison, TEST):
+        raise InputError(
+            f"{case['id']!r} is a test, which has no time to explain. Time it with the fixture "
+            "`benchmark` and torchrig run, or as a program with torchrig exec -- pytest NODE."
+        )
     arms = replanning.arms_of(result, comparison)
     for each in environments_of(result, arms):
         if each.get("target") == "graphcore" or each.get("settings", {}).get("instances", 1) != 1:

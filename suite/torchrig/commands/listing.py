@@ -1,6 +1,7 @@
 """`list`: what can run."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from textwrap import fill
 
@@ -15,7 +16,7 @@ from torchrig.plan.planning import make_plan
 
 
 def cases(names: Sequence[str], options: RunOptions) -> None:
-    suites = suites_from(names or DEFAULT_SUITES, options)
+    suites = suites_from(names or DEFAULT_SUITES, replace(options, timed=False))
     chosen = make_plan(suites, options.selection, ["cpu"], options.settings(seed=0)).cases
     if options.format_ == "json":
         rows = [

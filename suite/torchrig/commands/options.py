@@ -1,12 +1,14 @@
 """What the flags that commands share ask for. A default stands for a flag that a command lacks."""
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
+from torchrig.catalog.programs import SERIES_KEYS
 from torchrig.commands.output import say
 from torchrig.environments.context import BuildContext
 from torchrig.environments.named import named_environments
@@ -14,7 +16,9 @@ from torchrig.environments.specs import EnvironmentSpec, resolve
 from torchrig.errors import InputError
 from torchrig.measure.slurm import Cluster
 from torchrig.plan.planning import Across, Settings
+from torchrig.plan.programs import named_patterns
 from torchrig.plan.selection import Selection
+from torchrig.yamlfiles import read_scalar
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,10 +65,65 @@ class EnvironmentOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProgramOptions:
+    """The flags that stand for a suite's entry with a `command`."""
+
+    command: tuple[str, ...] = ()
+    series: tuple[str, ...] = ()
+    rates: tuple[str, ...] = ()
+    times: tuple[str, ...] = ()
+    compare: tuple[str, ...] = ()
+    prepare: str | None = None
+    tolerance: str | None = None
+    ignore: tuple[str, ...] = ()
+
+    def entry(self) -> dict[str, Any]:
+        # One word with spaces in it is a whole line, as for a shell.
+        is_line = len(self.command) == 1 and not os.path.exists(self.command[0])
+        entry = {
+            "command": self.command[0] if is_line else self.command,
+            **{key: named_patterns(flag, getattr(self, key)) for key, flag in SERIES_KEYS.items()},
+            "compare": self.compare,
+            "prepare": self.prepare,
+            "ignore": list(self.ignore),
+        }
+        return entry | ({"tolerance": read_scalar(self.tolerance)} if self.tolerance else {})
+
+    def require_command(self) -> None:
+        given = [name for name, value in vars(self).items() if value]
+        if given and not self.command:
+            flag = SERIES_KEYS.get(given[0], f"--{given[0]}")
+            raise InputError(f"{flag} is for a program. Put its command last, after --.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerationOptions:
+    """The flags that stand for a suite's entry with a `task`."""
+
+    task: str | None = None
+    prompts: str | None = None
+    tokens: int | None = None
+
+    def entry(self) -> dict[str, Any]:
+        if not self.prompts:
+            raise InputError("--task generate needs --prompts, a file with a prompt on each line.")
+        params = {"tokens": self.tokens} if self.tokens else {}
+        return {"task": self.task, "prompts": self.prompts, "params": params}
+
+    def require_used(self, names: Iterable[str]) -> None:
+        if (self.prompts or self.tokens) and not self.task:
+            raise InputError("--prompts and --tokens need --task generate.")
+        if self.task and not any(name.startswith("hf:") for name in names):
+            raise InputError("--task generate needs a model that is named hf:NAME.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunOptions(EnvironmentOptions):
     """What to measure in them, for how long, and what becomes of the result."""
 
     selection: Selection
+    program: ProgramOptions = field(default_factory=ProgramOptions)
+    generation: GenerationOptions = field(default_factory=GenerationOptions)
     across: Across | None = None
     margin: float = Settings.margin
     seed: int | None = None

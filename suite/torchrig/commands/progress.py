@@ -1,5 +1,6 @@
 """The progress display: a bar on a terminal, and a line for each round anywhere else."""
 
+import math
 import time
 from collections.abc import Callable
 from types import TracebackType
@@ -10,6 +11,7 @@ from rich.table import Column
 
 from torchrig.commands.early_findings import early_findings
 from torchrig.measure.run_state import Entry, RunState
+from torchrig.results.text import visible
 
 _REDRAW_SECONDS = 0.25  # drawing takes longer than the host's other work on a short case
 
@@ -77,6 +79,14 @@ class Display:
     def note(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
 
+    def expected(self, case_id: str, round_seconds: float, rounds: list[int]) -> None:
+        counts = " to ".join(dict.fromkeys(map(str, rounds)))
+        whole = " to ".join(dict.fromkeys(roughly(round_seconds * each) for each in rounds))
+        self.note(
+            f"One run of {visible(case_id)} in every arm takes about {roughly(round_seconds)}, "
+            f"so its {counts} round{'s' * (counts != '1')} will take about {whole}."
+        )
+
     def _draw(self, doing: str, seconds_left: float) -> None:
         shown = {"description": doing, "completed": self._done, "left": _left(seconds_left)}
         self._bar.update(self._task, refresh=True, **shown)  # type: ignore[arg-type]
@@ -90,4 +100,4 @@ def roughly(seconds: float) -> str:
 
 
 def _left(seconds: float) -> str:
-    return f"about {roughly(seconds)} left"
+    return f"about {roughly(seconds)} left" if seconds < math.inf else "time left not yet known"

@@ -1,19 +1,23 @@
-"""The suites that a command's arguments name. Python files are listed by the environments."""
+"""The suites that a command's arguments name. The environments list Python files and tests."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
-from torchrig.commands.options import EnvironmentOptions, RunOptions
+from torchrig.commands.options import EnvironmentOptions, GenerationOptions, RunOptions
 from torchrig.commands.output import note
 from torchrig.environments.building import build_all
 from torchrig.environments.specs import EnvironmentSpec
-from torchrig.measure.discovery import list_workloads
+from torchrig.measure.discovery import list_pytests, list_workloads
+from torchrig.measure.input_files import supply_folders
 from torchrig.measure.pool import WorkerPool
+from torchrig.measure.snapshots import snapshot
+from torchrig.plan.folders import Folder, in_folder
 from torchrig.plan.own import own_suite
+from torchrig.plan.pytests import is_pytest, pytest_suite, target_of
 from torchrig.plan.siblings import read_script
-from torchrig.plan.suites import Suite, load_suite
+from torchrig.plan.suites import Suite, entry_suite, load_suite
 
 DEFAULT_SUITES = ("quick",)
 
@@ -34,9 +38,44 @@ def suites_from(
 ) -> list[Suite]:
     specs = specs or options.resolved()
     targets = {spec.target for spec in specs}
-    suites = {name: load_suite(name, targets) for name in names if not is_python(name)}
-    if scripts := {name: read_script(Path(name)) for name in names if is_python(name)}:
+    folder_of = cache(lambda root: snapshot(root, options.context(), options.out))
+    tests = {name: target_of(name) for name in names if is_pytest(name)}
+    others = [name for name in names if name not in tests]
+    suites = {
+        name: with_folder(_named(name, targets, options.generation), options, folder_of)
+        for name in others
+        if not is_python(name)
+    }
+    options.generation.require_used(suites)
+    scripts = {name: read_script(Path(name)) for name in others if is_python(name)}
+    folders = {name: folder_of(target.root) for name, target in tests.items()}
+    if scripts or tests:
         with listing_pool(specs, options) as pool:
             lister = partial(list_workloads, pool, options.timeout, note)
             suites |= {name: own_suite(name, script, lister) for name, script in scripts.items()}
+            supply_folders(pool, folders.values(), options.context(), with_pytest=bool(tests))
+            for name, target in tests.items():
+                folder = folders[name]
+                found = list_pytests(pool, options.timeout, note, name, target.path, folder.code)
+                suites[name] = pytest_suite(name, target, folder, found, options.timed)
     return [suites[name] for name in names]
+
+
+def program_suite(options: RunOptions) -> Suite:
+    """Of the command that follows `--`."""
+    folder_of = partial(snapshot, context=options.context(), out=options.out)
+    return with_folder(entry_suite(None, options.program.entry()), options, folder_of)
+
+
+def with_folder(suite: Suite, options: RunOptions, folder_of: Callable[[Path], Folder]) -> Suite:
+    if not any(case.kind == "program" for case in suite.cases):
+        return suite
+    folder = folder_of(Path.cwd())
+    cases = tuple(in_folder(case, folder, options.files) for case in suite.cases)
+    return replace(suite, cases=cases, folder=folder)
+
+
+def _named(name: str, targets: Collection[str], generation: GenerationOptions) -> Suite:
+    if generation.task and name.startswith("hf:"):
+        return entry_suite(name, {"workload": name, **generation.entry()})
+    return load_suite(name, targets)

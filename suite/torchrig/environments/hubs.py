@@ -8,20 +8,36 @@ from torchrig.errors import BuildError, InputError
 
 _CONFIG, _INDEX = "config.json", "model.safetensors.index.json"
 _WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")  # and no code, and no pickle
+_FOR_TEXT = (
+    "generation_config.json",
+    "tokenizer.*",
+    "tokenizer_config.json",
+    "vocab.*",
+    "merges.txt",
+    "spiece.model",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
 
 
-def fetch_model(repository: str, context: BuildContext) -> list[Path]:
+def fetch_model(repository: str, context: BuildContext, generates: bool = False) -> list[Path]:
     """`repository` is a folder, or a name on the hub with an optional @REVISION."""
-    folder = Path(repository) if Path(repository).is_dir() else _download(repository, context)
+    others = [_INDEX, *_FOR_TEXT * generates]
+    is_local = Path(repository).is_dir()
+    folder = Path(repository) if is_local else _download(repository, others, context)
     weights = [path for pattern in _WEIGHTS for path in sorted(folder.glob(pattern))]
     if not weights or not (folder / _CONFIG).is_file():
         raise InputError(
             f"{repository} lacks {_CONFIG} or {_WEIGHTS[0]}. Load it in a Python file of your own."
         )
-    return [folder / _CONFIG, *folder.glob(_INDEX), *weights]
+    return [
+        folder / _CONFIG,
+        *(path for each in others for path in sorted(folder.glob(each))),
+        *weights,
+    ]
 
 
-def _download(repository: str, context: BuildContext) -> Path:
+def _download(repository: str, others: list[str], context: BuildContext) -> Path:
     from huggingface_hub import snapshot_download
 
     name, _, revision = repository.partition("@")
@@ -31,7 +47,7 @@ def _download(repository: str, context: BuildContext) -> Path:
             snapshot_download(
                 name,
                 revision=revision or None,
-                allow_patterns=[_CONFIG, _INDEX, *_WEIGHTS],
+                allow_patterns=[_CONFIG, *others, *_WEIGHTS],
                 local_files_only=context.offline,
             )
         )

@@ -64,7 +64,8 @@ def change_in(link: Link, metric: str) -> Change:
         sign = (statuses[1] != "ok") - (statuses[0] != "ok")
         return Change(None if "missing" in statuses else sign, row)
     gate = registry.METRICS[TIME].gate if metric == TIME else metric
-    names = [name for name, each in registry.METRICS.items() if each.gate == gate]
+    known = filter(None, (registry.metric_named(each["metric"]) for each in link))
+    names = [each.name for each in known if each.gate == gate]
     names = [_CHECKS[metric]] if metric in _CHECKS else names
     judged = [each for each in link if each["metric"] in names and each["status"] == "ok"]
     changes = [Change(_SIGNS.get(each["verdict"] or ""), each) for each in judged]

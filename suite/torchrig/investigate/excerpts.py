@@ -17,6 +17,12 @@ class Excerpts:
         self.definitions: list[str] = []
         self._taken: set[tuple[str, str]] = set()
 
+    def replace(self, module: str, name: str, definition: str) -> None:
+        """Have that stand for one of ours, before it is taken."""
+        if (module, name) not in self._taken:
+            self._taken.add((module, name))
+            self.definitions.append(definition)
+
     def take(self, module: str, name: str) -> None:
         """`module` is a dotted name under torchrig. What a name uses comes before it."""
         node = _top_level(module).get(name)

@@ -76,9 +76,15 @@ def files_of(plan: Plan, bundled: Path) -> list[Need]:
 
 
 def gather(
-    needs: Sequence[Need], supplied: Sequence[str], context: BuildContext
+    needs: Sequence[Need],
+    supplied: Sequence[str],
+    context: BuildContext,
+    also_used: Sequence[str] = (),
 ) -> dict[Need, str]:
-    """Where each one is. Anything supplied must match, so that a wrong file can't go unnoticed."""
+    """Where each one is. Anything supplied must match, so that a wrong file can't go unnoticed.
+
+    The folders that are `also_used` have matched something else.
+    """
     places: dict[Need, str] = {}
 
     def take(text: str, wanted: Sequence[Need]) -> None:
@@ -89,7 +95,7 @@ def gather(
             for offer in offers
             if offer.kind == need.kind and offer.hash.startswith(need.hash)
         }
-        if not matches:
+        if not matches and not (text in supplied and os.path.realpath(text) in also_used):
             alike = [need for need in wanted if need.kind in {each.kind for each in offers}]
             has = f"has the hash {offers[0].hash}, which " if offers else ""
             expected = " or ".join(map(str, alike or wanted)) or "anything that the result needs"

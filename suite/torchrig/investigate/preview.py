@@ -1,6 +1,7 @@
 """What a result would install and run, for the user to read before anything happens."""
 
 import json
+import shlex
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -65,6 +66,10 @@ def needing(needs: Sequence[Need]) -> Iterator[str]:
 
 def _code(definition: dict[str, Any]) -> Iterator[tuple[str, str]]:
     rest = {key: value for key, value in definition.items() if key != "kind"}
+    if rest.pop("folder", None):
+        yield "files", "those of the current folder, or of one that is supplied"
+    if isinstance(rest.get("command"), list):
+        yield "command", shlex.join(map(str, rest.pop("command")))
     if isinstance(rest.get("sources"), dict):
         yield from ((name, str(text)) for name, text in rest.pop("sources").items())
     for key, value in rest.items():

@@ -1,4 +1,4 @@
-"""A case as a script that needs only torch, and torchvision for its models.
+"""A case as a script that needs only torch, and the library that its model comes from.
 
 The step is the code of catalog/step_code.py, which the worker runs too.
 """
@@ -6,6 +6,7 @@ The step is the code of catalog/step_code.py, which the worker runs too.
 import ast
 import keyword
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from textwrap import indent
@@ -36,6 +37,27 @@ _DEVICE_MEMORY = """\
 torch.cuda.reset_peak_memory_stats()
 {step}()
 print("peak GPU memory, with cuBLAS's workspaces:", torch.cuda.max_memory_allocated())"""
+_HUB_FILES = """\
+def files_of(request, repository):
+    if os.path.isdir(repository):
+        return repository
+    from huggingface_hub import snapshot_download
+    name, _, revision = repository.partition("@")
+    wanted = ["*.json", "model*.safetensors", "merges.txt", "vocab.*", "*.model"]
+    return snapshot_download(name, revision=revision or None, allow_patterns=wanted)"""
+_SIBLINGS = """\
+folder = tempfile.TemporaryDirectory()
+for name, text in files.items():
+    path = pathlib.Path(folder.name, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+sys.path.insert(0, folder.name)
+own = importlib.import_module({module!r})"""
+_GENERATION = """\
+decoder = Decoder(files_of(None, {repository!r}), {dtype!r}, device, {prompts!r})
+def step():
+    texts = (decoder.generate(number, {tokens!r}) for number in range(len(decoder.prompts)))
+    return [decoder.tokenizer.decode(tokens) for tokens in texts]"""
 _CODING = re.compile(r"coding(?=[:=])")  # in the first line, it would say how to decode the file
 
 
@@ -71,7 +93,9 @@ def script(
     if "memory" in measured:
         parts.imports.add("import resource")
     if shown:
-        body += [SEEDING, showing(shown, _variables(case))]
+        body += (
+            [SEEDING] if case.kind == "generation" else [SEEDING, showing(shown, _variables(case))]
+        )
     for values, device in variants:
         about = [f"{name}={value}" for name, value in values.items()]
         about += [str(device)] * (len({each for _, each in variants}) > 1)
@@ -104,6 +128,8 @@ def _step_name(case: Case) -> str:
 
 def _calling(case: Case, step: str) -> str:
     """Of a model's output, the part that the worker compares."""
+    if case.kind == "generation":
+        return f'print(*map(repr, {step}()), sep="\\n")'
     if case.kind == "model" and case.axes["pass"] == "train":
         return 'show_calls(lambda: {"loss": step()[0]})'
     if case.kind == "model" and case.axes["pass"] == "eval" and not case.is_own:
@@ -132,7 +158,20 @@ def _step(case: Case, device: Device, start: Iterable[str], parts: Excerpts) -> 
         yield f"torch.backends.cudnn.benchmark = {device.cudnn_benchmark}"
     yield from start
     yield f"device = torch.device({device.type!r})"
-    writers = {"statement": _statement, "operator": _operator, "model": _model}
+    writers = {
+        "statement": _statement,
+        "operator": _operator,
+        "model": _model,
+        "generation": _generation,
+    }
+    if case.kind == "program":
+        command = shlex.join(case.definition["command"])
+        raise InputError(f"A program is its own script. Share its folder, and `{command}`.")
+    if "node" in case.workload.entry:
+        command = shlex.join(["pytest", case.workload.entry["node"]])
+        raise InputError(
+            f"A test needs its conftest and fixtures. Share its folder, and `{command}`."
+        )
     if case.kind not in writers:
         raise InputError(f"{case.id!r} needs operator_benchmark: its own file is the script.")
     yield from writers[case.kind](case, parts)
@@ -198,8 +237,10 @@ def _model(case: Case, parts: Excerpts) -> Iterator[str]:
         return
     builder, arguments = case.definition["builder"], {**case.definition["arguments"], **case.params}
     home = home_of(builder, *modules_of(_MODELS))
-    if home is None or builder in ("timm", "hf"):
-        raise InputError(f"{case.id!r} needs more than torch and torchvision. Share the result.")
+    if home is None:
+        raise InputError(f"{case.id!r} needs more than a script can hold. Share the result.")
+    if builder in ("timm", "hf"):
+        _fetch_from_the_hub(parts)
     parts.take(home, builder)
     given = [f"{name}={value!r}" for name, value in arguments.items()]
     if any(text.startswith(f"def {builder}(request") for text in parts.definitions):
@@ -212,22 +253,48 @@ def _model(case: Case, parts: Excerpts) -> Iterator[str]:
     yield _passes(case, parts)
 
 
+def _fetch_from_the_hub(parts: Excerpts) -> None:
+    parts.imports.add("import os")
+    parts.replace(f"{_MODELS}.hubs", "files_of", _HUB_FILES)
+
+
+def _generation(case: Case, parts: Excerpts) -> Iterator[str]:
+    _fetch_from_the_hub(parts)
+    parts.take("workloads.generation", "Decoder")
+    yield _GENERATION.format(
+        repository=case.definition["arguments"]["repository"],
+        dtype=case.axes["dtype"],
+        prompts=case.definition["prompts"],
+        tokens=case.params["tokens"],
+    )
+
+
 def _own(case: Case, parts: Excerpts) -> Iterator[str]:
-    definition = case.definition
-    if others := sorted(definition["sources"].keys() - {definition["file"]}):
-        raise InputError(f"{definition['file']} imports {others[0]}, so it is no single script.")
-    source = definition["sources"][definition["file"]]
+    definition, sources = case.definition, case.definition["sources"]
     parts.take(f"{_MODELS}.own", "_model")
     parts.imports |= {"import inspect", "import sys", "import types"}
     yield "# The file marks its workloads with a decorator, which has nothing to do here."
     yield 'sys.modules["torchrig"] = types.ModuleType("torchrig")'
     yield 'sys.modules["torchrig"].workload = lambda f=None, **_: f or (lambda f: f)'
-    yield 'own = sys.modules["own"] = types.ModuleType("own")'
-    yield "own.__file__ = __file__"
-    text = "\n".join(f"    {line!r}" for line in source.splitlines(keepends=True))
-    yield f"exec(\n{text},\n    vars(own),\n)"
+    if len(sources) > 1:
+        parts.imports |= {"import importlib", "import pathlib", "import tempfile"}
+        if any(name.startswith("/") or ".." in name.split("/") for name in sources):
+            raise InputError(f"The result names a file outside the folder of {case.id!r}.")
+        files = "".join(
+            f"    {name!r}: (\n{_literal(text)}\n    ),\n" for name, text in sources.items()
+        )
+        yield f"files = {{\n{files}}}"
+        yield _SIBLINGS.format(module=definition["file"][: -len(".py")].replace("/", "."))
+    else:
+        yield 'own = sys.modules["own"] = types.ModuleType("own")'
+        yield "own.__file__ = __file__"
+        yield f"exec(\n{_literal(sources[definition['file']])},\n    vars(own),\n)"
     yield f"function, params = getattr(own, {definition['function']!r}), {dict(case.params)!r}"
     yield from step_code.own_call(definition)
+
+
+def _literal(source: str) -> str:
+    return "\n".join(f"    {line!r}" for line in source.splitlines(keepends=True) or [""])
 
 
 def _passes(case: Case, parts: Excerpts) -> str:

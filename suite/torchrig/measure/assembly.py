@@ -12,7 +12,7 @@ from torchrig.measure.journal import Header
 from torchrig.measure.readings import cost_metrics, reading_metrics
 from torchrig.measure.run_state import ArmRecord, CaseRecord, Inspection, RunState
 from torchrig.measure.warnings import arm_warnings, case_warnings, pair_warnings, run_warnings
-from torchrig.metrics.registry import METRICS
+from torchrig.metrics.registry import metrics_of
 from torchrig.metrics.startup import IMPORT_TIME
 from torchrig.plan.planning import Arm, Plan
 from torchrig.protocol import Description
@@ -116,6 +116,8 @@ def _run(
     lanes = sorted(run_state.lanes, key=lambda each: (len(each["cores"]), *each.values()))
     used = [{"cores": each["cores"], "gpu": next(iter(each["gpus"]), None)} for each in lanes]
     run["details"] = {"lanes": used or [{"cores": [], "gpu": None}], "lanes_asked": settings.lanes}
+    if folders := {suite.folder.code: suite.folder for suite in plan.suites if suite.folder}:
+        run["details"]["folders"] = {code: each.record() for code, each in folders.items()}
     if plan.shard:
         run["plan"]["shard"] = cast(document.Shard, asdict(plan.shard))
     return run
@@ -171,14 +173,22 @@ def _measurement(record: CaseRecord, arm: Arm, probe: Description) -> Measuremen
     elif seen.inspection:
         for key in ("allocator", "timing", "threads", "input_hash"):
             measurement[key] = seen.inspection[key]
-        judged = {name: figure for name, each in METRICS.items() if (figure := each.figure(seen))}
+        judged = _judged(seen)
         others = cost_metrics(_unjudged(record, seen, seen.inspection)) | reading_metrics(seen)
         measurement["metrics"] = judged | {k: v for k, v in others.items() if k not in judged}
         if seen.plot:
             measurement["sustained"] = seen.plot
+    elif seen.rounds:  # a program's
+        measurement["timing"], measurement["metrics"] = "wall", _judged(seen)
+    if seen.curves:
+        measurement["curves"] = seen.curves
     if seen.against_eager and not seen.failure:
         measurement["against_eager"] = seen.against_eager
     return measurement
+
+
+def _judged(seen: ArmRecord) -> dict[str, document.Metric]:
+    return {each.name: figure for each in metrics_of(seen) if (figure := each.figure(seen))}
 
 
 def _unjudged(record: CaseRecord, seen: ArmRecord, inspection: Inspection) -> dict[str, float]:
@@ -198,6 +208,8 @@ def _compare(
     measured = {each["arm"]: each for each in case["measurements"]}
     seen = record.arms[baseline], record.arms[candidate]
     comparisons = comparisons_of(case["id"], (measured[baseline], measured[candidate]), seen, plan)
+    if record.case.kind == document.TEST:
+        comparisons[0]["details"] = {"compared": document.TEST}
     if comparisons[0]["status"] == "ok":
         case["warnings"] += [text for text in pair_warnings(*seen) if text not in case["warnings"]]
     return comparisons

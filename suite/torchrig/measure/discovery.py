@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError
-from torchrig.measure.pool import WorkerPool
-from torchrig.protocol import Failure, Listing, ListWorkloads
+from torchrig.measure.pool import WorkerPool, bare_build
+from torchrig.protocol import Failure, Listing, ListPytests, ListWorkloads
 from torchrig.results.text import visible
 
 
@@ -16,17 +17,36 @@ def list_workloads(
     definition: dict[str, Any],
     paths: dict[str, str],
 ) -> list[dict[str, Any]]:
-    """Those of every environment that can run the file. One at least must."""
+    """Those of every environment that can run the file."""
     replies = pool.inquire(lambda _: ListWorkloads(timeout, definition, paths))
+    return _of_one_at_least(replies, definition["file"], note)
+
+
+def _of_one_at_least(
+    replies: dict[str, Listing | Failure], file: str, note: Callable[[str], None]
+) -> list[dict[str, Any]]:
     failures = {label: reply for label, reply in replies.items() if reply["status"] != "ok"}
     if len(failures) == len(replies):
         label, reply = next(iter(failures.items()))
         cause = reply.get("traceback", "").strip()
         cause = cause if reply["status"] == "failed" else f"{reply['reason']}\n{cause}".strip()
-        remedy = "\nAdd a package to the environments with --with." * ("ModuleNotFound" in cause)
+        lacks = "ModuleNotFound" in cause or "unrecognized arguments" in cause  # a pytest plugin's
+        remedy = "\nAdd a package to the environments with --with." * lacks
         told = "\n".join(map(visible, cause.split("\n")))
-        raise InputError(f"{definition['file']} does not load in {label}:\n{told}{remedy}")
-    return gathered(replies, definition["file"], note) or []
+        raise InputError(f"{file} does not load in {label}:\n{told}{remedy}")
+    return gathered(replies, file, note) or []
+
+
+def list_pytests(
+    pool: WorkerPool, timeout: float, note: Callable[[str], None], name: str, path: str, code: str
+) -> list[dict[str, Any]]:
+    """The tests under `path` in the folder `code`, which the user calls `name`."""
+
+    def inquiry(spec: EnvironmentSpec) -> ListPytests:
+        build = bare_build(pool.environments[spec.label], {"folder": code})
+        return ListPytests(3 * timeout + 60, build, timeout, [path])
+
+    return _of_one_at_least(pool.inquire(inquiry), name, note)
 
 
 def gathered(

@@ -25,7 +25,17 @@ from torchrig.results.text import visible
 Hashes = dict[str, str | None]
 
 _NAMED = 5  # changes that a refusal lists
-_WRITTEN = (RESULT, JOURNAL, REPORT, INPUTS, "shards", "slurm", "bisection.json", "built.json")
+WRITTEN = (
+    RESULT,
+    JOURNAL,
+    REPORT,
+    INPUTS,
+    "prepared",
+    "shards",
+    "slurm",
+    "bisection.json",
+    "built.json",
+)
 
 
 def keep_inputs(
@@ -33,7 +43,9 @@ def keep_inputs(
 ) -> None:
     """Record them in `out`, or on resuming refuse any that differ from the record."""
     path = out / INPUTS
-    now = _hashes(common_files(suites, cases, replace(context, say=lambda _: None)))
+    now = _hashes(common_files(suites, cases, replace(context, say=lambda _: None))[0])
+    for folder in (suite.folder for suite in suites if suite.folder):
+        now |= {f"{name} in {folder.root.name}": each for name, each in folder.hashes.items()}
     if context.files:
         now |= _folder_hashes(context.files, context.cache, out)
     if resume and path.exists():
@@ -58,27 +70,27 @@ def _folder_hashes(folder: Path, cache: Path, out: Path) -> Hashes:
     """Without what torchrig itself writes there, as it does under `--files .`."""
     folder = folder.resolve()
     paths = list(visible_files(folder).values())
-    runs = {out.resolve(), *(path.parent for path in paths if _marks_a_run(path))}
+    runs = {out.resolve(), *(path.parent for path in paths if marks_a_run(path))}
     ours = {each for each in (*runs, cache.resolve()) if folder in each.parents}
     if folder in runs:
-        ours |= {folder / name for name in _WRITTEN}
+        ours |= {folder / name for name in WRITTEN}
     files = {
         f"{path.relative_to(folder)} in --files": path
         for path in paths
         if ours.isdisjoint((path, *path.parents))
     }
-    logs = dict.fromkeys(name for name, path in files.items() if _is_own_output(path))
+    logs = dict.fromkeys(name for name, path in files.items() if is_own_output(path))
     return _hashes({name: path for name, path in files.items() if name not in logs}) | logs
 
 
-def _marks_a_run(path: Path) -> bool:
+def marks_a_run(path: Path) -> bool:
     """A user's data may have a journal.jsonl of its own."""
     with suppress(InputError):
         return path.name == INPUTS or (path.name == JOURNAL and bool(read_header(path)))
     return False
 
 
-def _is_own_output(path: Path) -> bool:
+def is_own_output(path: Path) -> bool:
     with suppress(OSError):
         return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
     return False

@@ -5,16 +5,28 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from torchrig.measure.drivers.checks import check_case
+from torchrig.measure.drivers.generation import visit_generation
+from torchrig.measure.drivers.programs import visit_program
+from torchrig.measure.drivers.pytests import visit_test
 from torchrig.measure.drivers.steps import measure_case
 from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.neighbours import suspicion
 from torchrig.measure.pool import ask_all
-from torchrig.measure.run_state import CaseRecord, Entry, after_others
+from torchrig.measure.run_state import CaseRecord, Entry, Outcome, after_others
 from torchrig.plan.planning import Arm
 from torchrig.plan.preloads import known_imports
+from torchrig.plan.suites import repository_of
 from torchrig.protocol import Lane, Preload
 
 Modules = dict[str, set[str]]  # by environment
+
+_DRIVERS = {"program": visit_program, "test": visit_test, "generation": visit_generation}
+
+
+def _leave_out(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
+    reason = context.pool.unfetched[str(repository_of(record.case))]
+    outcomes = {arm.label: Outcome(status="missing", reason=reason) for arm in arms}
+    return {"case": record.case.id, "round": context.number, "turns": "block", "arms": outcomes}
 
 
 class LaneVisitor:
@@ -44,7 +56,10 @@ class LaneVisitor:
     def visit(self, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
         context, begun = self._context, self._clock()
         self._load_wanted()
-        entry = (measure_case if context.settings.timed else check_case)(context, record, arms)
+        usual = measure_case if context.settings.timed else check_case
+        driver = _DRIVERS.get(record.case.kind, usual)
+        is_unfetched = repository_of(record.case) in context.pool.unfetched
+        entry = (_leave_out if is_unfetched else driver)(context, record, arms)
         context.pool.require_devices(context.workers)  # before the journal can blame the case
         entry["seconds"] = round(self._clock() - begun, 3)
         for arm in arms:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from random import Random
 from types import TracebackType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torchrig.environments.building import Built
 from torchrig.environments.specs import EnvironmentSpec
@@ -15,7 +15,7 @@ from torchrig.environments.targets import no_device
 from torchrig.environments.workers import START_SECONDS, Worker, WorkerLost, other_hosts
 from torchrig.errors import BuildError, MeasureError
 from torchrig.measure.pipes import Pipes, open_pipes
-from torchrig.protocol import Description, Failure, Inquiry, Lane, Probe, Reply, Request
+from torchrig.protocol import Build, Description, Failure, Inquiry, Lane, Probe, Reply, Request
 
 Workers = dict[str, Worker]
 
@@ -42,7 +42,8 @@ class WorkerPool:
 
     `probes` is filled on entry. One that is not `probing` needs no device, and only inquires.
     With `timed_imports`, no round gets an interpreter that had to read torch from the disk.
-    It has `pipes` if every environment can reach them.
+    It has `pipes` if every environment can reach them. `unfetched` says, by repository, why a
+    model's files could not be supplied.
     """
 
     def __init__(
@@ -60,8 +61,9 @@ class WorkerPool:
         self._untried: Pipes | None = None
         self._started: dict[Sitting, Workers] = {}
         self._runtimes = ExitStack()
-        self._files: dict[str, Mapping[str, Path]] = {}
-        self._supplied: set[str] = set()
+        self._files: dict[tuple[str, str], Path] = {}  # by environment and name
+        self._supplied: set[tuple[str, str]] = set()
+        self.unfetched: dict[str, str] = {}
 
     def __enter__(self) -> "WorkerPool":
         try:
@@ -84,6 +86,7 @@ class WorkerPool:
     ) -> dict[str, Reply | Failure]:
         """Before the first round, ask a child in each environment one question."""
         specs = [built.spec for built in self.environments.values()]
+        self._send_files(self._started[_PROBING])
         on_cpu = [spec for spec in specs if spec.target == "cpu"]
         replies: dict[str, Reply | Failure] = {}
         # One at a time on a device, which may admit only one process.
@@ -93,9 +96,14 @@ class WorkerPool:
             )
         return {label: replies[label] for label in self.environments}
 
+    def inquirer(self, label: str) -> Worker:
+        """One environment's worker, before the first round."""
+        self._send_files(self._started[_PROBING])
+        return self._started[_PROBING][label]
+
     def supply(self, label: str, files: Mapping[str, Path]) -> None:
-        """Have files, by name, in an environment's `files_folder` from its next round on."""
-        self._files[label] = files
+        """Have files, by name, in an environment's `files_folder` from its next request on."""
+        self._files |= {(label, name): path for name, path in files.items()}
 
     def workers(self, sitting: Sitting, upcoming: Sequence[Sitting] = ()) -> Workers:
         """Those of `upcoming` sittings start too, as far as there is room.
@@ -114,12 +122,14 @@ class WorkerPool:
         if self._untried:
             reached = all(map(self._untried.reach, self._started[sitting].values()))
             self.pipes, self._untried = self._untried if reached else None, None
-        for label in self._files.keys() - self._supplied:
-            folder = files_folder(self.environments[label])
-            for name, path in self._files[label].items():
-                self._started[sitting][label].send_file(path, f"{folder}/{name}")
-            self._supplied.add(label)
+        self._send_files(self._started[sitting])
         return self._started[sitting]
+
+    def _send_files(self, workers: Workers) -> None:
+        for label, name in sorted(self._files.keys() - self._supplied):
+            folder = files_folder(self.environments[label])
+            workers[label].send_file(self._files[label, name], f"{folder}/{name}")
+            self._supplied.add((label, name))
 
     @contextmanager
     def divided(self, workers: Workers, lanes: list[Lane]) -> Iterator[list[Workers]]:
@@ -233,6 +243,23 @@ def _probe_of(spec: EnvironmentSpec) -> Probe:
 
 def files_folder(built: Built) -> str:
     return f"{built.runtime.scratch}/files"
+
+
+def bare_build(built: Built, definition: dict[str, Any]) -> Build:
+    """For work in an environment that belongs to no case and arm."""
+    return {
+        "arm": built.spec.label,
+        "case": "",
+        "target": built.spec.target,
+        "options": dict(built.spec.options),
+        "scratch": built.runtime.scratch,
+        "files": files_folder(built),
+        "compile_cache": f"{built.runtime.scratch}/compiled/none",
+        "definition": definition,
+        "params": {},
+        "axes": {"threads": "all"},
+        "imports": [],
+    }
 
 
 def ask_all(workers: Workers, requests: Mapping[str, Request[Reply]]) -> dict[str, Reply]:

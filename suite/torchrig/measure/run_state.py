@@ -6,12 +6,13 @@ from statistics import median
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from torchrig.metrics.kinds import RatioMetric
-from torchrig.metrics.registry import METRICS, sampled_metrics, screened_metrics
+from torchrig.metrics.registry import metrics_of, sampled_metrics, screened_metrics
 from torchrig.plan.cases import Case
 from torchrig.plan.planning import ONE_ARM_ROUNDS, Arm, Plan
 from torchrig.protocol import Conditions, Failure, FirstCall, Graphs, Lane, Profiled, Start, Warned
 from torchrig.results.document import (
     Agreement,
+    CurvePlot,
     OutputCheck,
     Round,
     RunRound,
@@ -39,7 +40,8 @@ class Outcome(TypedDict):
     `start`, `graphs`, `screens`, the sustained run's `plot` and its length come with the first
     round too, as do the calls of its `lead_in` and whether it needs `long_blocks`.
 
-    `cost_samples` are of screened metrics, and `cost_failure` names one that failed.
+    `cost_samples` are of screened metrics or come with the time, and `cost_failure` names one
+    that failed. A program's `curves` come with its first round.
     """
 
     status: Status
@@ -60,6 +62,7 @@ class Outcome(TypedDict):
     graphs: NotRequired[Graphs]
     screens: NotRequired[dict[str, float]]
     plot: NotRequired[SustainedPlot]
+    curves: NotRequired[dict[str, CurvePlot]]
     sustained_calls: NotRequired[int]
     cost_samples: NotRequired[dict[str, float]]
     cost_failure: NotRequired[tuple[str, Failure]]
@@ -107,6 +110,7 @@ class ArmRecord:
     graphs: Graphs | None = None
     screens: dict[str, float] = field(default_factory=dict)
     plot: SustainedPlot | None = None
+    curves: dict[str, CurvePlot] = field(default_factory=dict)
     costs: dict[str, float] = field(default_factory=dict)
     cost_failure: tuple[str, Failure] | None = None
     profiles: list[list[Profiled]] = field(default_factory=list)
@@ -220,7 +224,7 @@ class RunState:
         for label, baseline in self._open_pairs(record):
             unsettled = [
                 metric
-                for metric in METRICS.values()
+                for metric in metrics_of(record.arms[baseline])
                 if (seen := metric.observations(record.arms[baseline], record.arms[label]))
                 and self._needs_more(metric, seen, looking=True)
                 and (metric not in screened_metrics() or len(seen) == record.done)
@@ -269,6 +273,7 @@ def _enter_figures(arm: ArmRecord, outcome: Outcome) -> None:
     arm.graphs = outcome.get("graphs", arm.graphs)
     arm.screens = outcome.get("screens", arm.screens)
     arm.plot = outcome.get("plot", arm.plot)
+    arm.curves = outcome.get("curves", arm.curves)
     arm.costs = outcome.get("costs", arm.costs)
     arm.cost_failure = outcome.get("cost_failure", arm.cost_failure)
     for name, value in (outcome.get("peaks", {}) | outcome.get("cost_samples", {})).items():

@@ -19,12 +19,13 @@ from torchrig.measure.input_hashes import keep_inputs
 from torchrig.measure.journal import VERSION, Header, Journal, read_header
 from torchrig.measure.lanes import layout_for
 from torchrig.measure.pool import WorkerPool
+from torchrig.measure.preparation import prepare
 from torchrig.measure.run_state import RunState
 from torchrig.measure.scheduler import Progress, Scheduler
 from torchrig.measure.signals import uninterrupted
 from torchrig.plan.planning import Plan
 from torchrig.results.document import Environment, Result, State
-from torchrig.results.files import JOURNAL, REPORT, RESULT, write_result
+from torchrig.results.files import INPUTS, JOURNAL, REPORT, RESULT, write_result
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ def run_built(
     ) as pool:
         layout_for(plan, pool.probes)  # refuses lanes that can't be had, before anything is saved
         supply(pool, plan, context)
+        prepare(pool, plan, out, resume, context.say)
         environments = [
             environment_record(b, pool.probes[k], context) for k, b in pool.environments.items()
         ]
@@ -84,12 +86,23 @@ def run_built(
             except KeyboardInterrupt as caught:
                 state, error = "interrupted", caught
             except RigError as caught:
+                if isinstance(caught, InputError) and not any(
+                    r.done for r in run_state.cases.values()
+                ):
+                    _forget(out)
+                    raise
                 state, error = "failed", caught
             with uninterrupted(drop=True):
                 pool.close()
                 result = assemble(run_state, header, state, environments, pool.probes)
                 write_result(result, out / RESULT)
     return Ending(result, error, run_state)
+
+
+def _forget(out: Path) -> None:
+    """A command that proved mistaken before anything was measured leaves its --out free."""
+    for name in (JOURNAL, INPUTS):
+        (out / name).unlink(missing_ok=True)
 
 
 def require_one_clock(specs: Sequence[EnvironmentSpec]) -> None:

@@ -9,7 +9,7 @@ from random import Random
 from typing import Protocol
 
 from torchrig.environments.workers import WorkerLost
-from torchrig.measure.drivers.visit import RoundContext
+from torchrig.measure.drivers.visit import Notes, RoundContext
 from torchrig.measure.forecast import Forecast
 from torchrig.measure.journal import Journal
 from torchrig.measure.lane_visits import LaneVisitor
@@ -26,7 +26,7 @@ _MOST_AHEAD = 64  # rounds whose interpreters may start early
 _LONG_SHARE = 1 / 8  # of a lane's work; such a case starts early, or the other lanes would wait
 
 
-class Progress(Protocol):
+class Progress(Notes, Protocol):
     """Called only between a lane's cases."""
 
     def round(self, number: int, cases: int, seconds_left: float) -> None: ...
@@ -34,8 +34,6 @@ class Progress(Protocol):
     def case(self, case_id: str, seconds_left: float) -> None: ...
 
     def measured(self, entry: Entry, run_state: RunState) -> None: ...
-
-    def note(self, text: str) -> None: ...
 
 
 class Scheduler:
@@ -87,9 +85,10 @@ class Scheduler:
             if index and self._clock() >= self._deadline:
                 break
             workers = self._pool.workers(sitting, upcoming=sittings[index + 1 :])
-            machine = LaneVisitor(
-                RoundContext(self._pool, workers, number, self._plan, len(records)), self._clock
+            context = RoundContext(
+                self._pool, workers, number, self._plan, self._progress, len(records)
             )
+            machine = LaneVisitor(context, self._clock)
             due = [each for each in shuffled if self._allocator_for(each) == sitting.allocator]
             machine.preload(due)
             with load.watching(workers):
@@ -161,6 +160,8 @@ class Scheduler:
 
     def _cores_for(self, record: CaseRecord) -> float:
         """Those that its lane must have. An arm on a GPU is not kept to any."""
+        if record.case.is_launched:
+            return math.inf
         arms = [a for a in self._plan.arms if self._pool.probes[a.environment]["target"] != "cuda"]
         asked = [record.in_arm(arm).axes["threads"] for arm in arms]
         return max((each if isinstance(each, int) else math.inf for each in asked), default=0)

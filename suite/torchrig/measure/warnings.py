@@ -144,4 +144,4 @@ def run_warnings(
 
 
 def _faults_per_step(arm: ArmRecord) -> float:
-    return fmean(r["page_faults"] / r["steps"] / len(r["blocks_ns"]) for r in arm.rounds)
+    return fmean(r.get("page_faults", 0) / r["steps"] / len(r["blocks_ns"]) for r in arm.rounds)

@@ -78,6 +78,10 @@ class RatioMetric(ABC):
         words = {"slower": self.worse, "faster": self.better}
         return words.get(judgement.verdict, judgement.verdict)
 
+    def cost_ratio(self, ratio: float) -> float:
+        """From a ratio of its figures, one that is above 1 if the candidate is worse."""
+        return ratio
+
     def remark(self, baseline: Metric, candidate: Metric) -> str | None:
         """Why the ratio is not that of the two figures."""
         return None

@@ -1,6 +1,13 @@
 """Every metric that gets a verdict. Scheduling, assembly, gates, reports and exports read this."""
 
-from torchrig.metrics.kinds import Check, RatioMetric, SampledMetric
+from torchrig.metrics.every_round import (
+    CPU_TIME,
+    FIRST_TOKEN,
+    PER_TOKEN,
+    RoundMetric,
+    printed_metric,
+)
+from torchrig.metrics.kinds import Check, Evidence, RatioMetric, SampledMetric
 from torchrig.metrics.leak import LEAK
 from torchrig.metrics.peak_memory import PEAK_DEVICE_MEMORY, PEAK_HOST_MEMORY
 from torchrig.metrics.screened import ScreenedMetric
@@ -16,6 +23,9 @@ METRICS: dict[str, RatioMetric] = {
     metric.name: metric
     for metric in (
         STEP_TIME,
+        CPU_TIME,
+        FIRST_TOKEN,
+        PER_TOKEN,
         PEAK_HOST_MEMORY,
         PEAK_DEVICE_MEMORY,
         *SUSTAINED,
@@ -31,10 +41,19 @@ WARNINGS = Check("warnings", ("same",), {"new": "warnings"})
 CHECKS = {check.name: check for check in (OUTPUTS, WARNINGS)}
 
 
+def metric_named(name: str) -> RatioMetric | None:
+    return METRICS.get(name) or printed_metric(name)
+
+
+def metrics_of(arm: Evidence) -> list[RatioMetric]:
+    """The usual ones, and the rates and times that this arm's program prints."""
+    return [*METRICS.values(), *filter(None, map(printed_metric, arm.samples))]
+
+
 def sampled_metrics() -> list[SampledMetric]:
     """Those that every round samples, until they are decided."""
     sampled = (metric for metric in METRICS.values() if isinstance(metric, SampledMetric))
-    return [metric for metric in sampled if not isinstance(metric, ScreenedMetric)]
+    return [metric for metric in sampled if not isinstance(metric, ScreenedMetric | RoundMetric)]
 
 
 def screened_metrics() -> list[ScreenedMetric]:

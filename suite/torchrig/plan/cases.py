@@ -59,6 +59,10 @@ class Case:
         return KINDS[self.kind].screened
 
     @property
+    def is_launched(self) -> bool:
+        return KINDS[self.kind].launched
+
+    @property
     def definition(self) -> dict[str, Any]:
         """In older results such parameters set no axis, so those measured something else."""
         defaults = _default_axes(self.kind)
@@ -105,7 +109,7 @@ class Case:
                 self._require_configured(name, axes[name])
                 if name in self.linked:
                     params[name] = value
-            elif self.kind == "statement" or self._is_argument(name):
+            elif self.kind in ("statement", "program") or self._is_argument(name):
                 params[name] = value
             elif name not in (*self.workload.params, *self.workload.extras):
                 known = [*self.workload.params, *self.workload.extras, *axes]
@@ -185,6 +189,8 @@ def _default_axes(kind: str) -> dict[str, Any]:
 def _axis_value(kind: str, name: str, value: Value) -> Value:
     value = value.lower() if isinstance(value, str) else value
     if name == "record_function":
+        if KINDS[kind].launched and value != "stock":
+            raise InputError(f"{name} can't be set for a {kind}, which runs as it is.")
         if value not in ("stock", "off") and not _is_share(value):
             raise InputError(f"{name} must be off, or a share up to 1, not '{spell(value)}'.")
     elif name != "threads":

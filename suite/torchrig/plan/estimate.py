@@ -29,7 +29,7 @@ _CHILD = 0.045  # to fork one, make its first call and end it
 _SHORT_TURNS = 0.035  # one arm and round, with building the case
 _RELAYED_TURNS = 0.08
 _LARGE_INPUTS = 0.2  # copying those of a memory-bound operator, and stepping through them
-_MODEL_BUILD = 0.3
+_BUILDS = {"model": 0.3, "benchmark": 0.4, "generation": 3.0}
 _COMPILE = 20.0  # once; later rounds find it in the cache
 _COMPILED_OPEN = 2.0
 _RECORDING = 0.025  # one arm of a case: building, and hashing its outputs
@@ -94,6 +94,8 @@ def _sides(plan: Plan, case: Case) -> list[Case]:
 
 
 def _lanes(plan: Plan, case: Case, machine: Machine) -> int:
+    if case.is_launched:
+        return 1
     threads = [side.axes["threads"] for side in _sides(plan, case)]
     width = max(each if isinstance(each, int) else machine.cores for each in threads)
     return max(1, min(machine.lanes, machine.cores // width, len(plan.cases)))
@@ -117,11 +119,13 @@ def _round_seconds(plan: Plan, case: Case) -> float:
         blocks = single_steps * step
     turns = _SHORT_TURNS if case.axes["threads"] == 1 else _RELAYED_TURNS
     opening = _CHILD * (not can_share(case, "cpu")) + _COMPILED_OPEN * _compiles(case)
+    if case.kind == "generation":
+        blocks = step * len(case.definition["prompts"])
     return turns + opening + _building_seconds(case) + 3 * step + blocks
 
 
 def _building_seconds(case: Case) -> float:
-    return _MODEL_BUILD * (case.kind == "model") + _LARGE_INPUTS * ("memory-bound" in case.tags)
+    return _BUILDS.get(case.kind, 0) + _LARGE_INPUTS * ("memory-bound" in case.tags)
 
 
 def _check_seconds(case: Case) -> float:

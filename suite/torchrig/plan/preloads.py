@@ -10,6 +10,8 @@ from torchrig.protocol import DYNAMO, SYMBOLIC_SHAPES, TORCHVISION
 
 
 def known_imports(case: Case) -> Iterator[str]:
+    if case.kind == "generation":
+        yield from (SYMBOLIC_SHAPES, DYNAMO)
     if not case.is_built_in:
         return
     definition, pass_ = case.workload.definition, str(case.axes["pass"])

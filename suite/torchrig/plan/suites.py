@@ -12,13 +12,17 @@ from typing import Any
 
 from torchrig.bundled import PACKAGE
 from torchrig.catalog.models import HUBS, hub_folder, hub_model
+from torchrig.catalog.programs import SERIES_KEYS
 from torchrig.catalog.workloads import WORKLOADS
 from torchrig.errors import InputError, unknown
 from torchrig.plan.axis_names import statement_reads, with_parameters
 from torchrig.plan.cases import Case, Value, default_case, statement_case
+from torchrig.plan.folders import Folder
+from torchrig.plan.generation import generation_case
 from torchrig.plan.models import model_cases
 from torchrig.plan.operators import gpu_operator_cases, operator_cases
 from torchrig.plan.output_rules import output_rules
+from torchrig.plan.programs import program_case
 from torchrig.yamlfiles import read_yaml
 
 MAX_CASES = 100_000
@@ -28,19 +32,23 @@ _FOLDER = PACKAGE / "catalog" / "suites"
 BUILT_IN = {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
 _TABLES = {OPERATORS: operator_cases, MODELS: model_cases}
 SUITES = (*BUILT_IN, *_TABLES)
+# Keys of an entry that mean nothing without another.
+_OWNERS = dict.fromkeys((*SERIES_KEYS, "compare", "prepare"), "command")
+_OWNERS |= {"prompts": "task", "task": "workload"}
 
 
 @dataclass(frozen=True)
 class Suite:
     """`name` is as the user gave it, and `source` the text of a user's file.
 
-    `files` go to every environment, by name.
+    `files` go to every environment, by name. Its programs and tests run in a copy of `folder`.
     """
 
     name: str | None
     cases: tuple[Case, ...]
     source: str | None = None
     files: Mapping[str, Path] = field(default_factory=dict)
+    folder: Folder | None = None
 
 
 def load_suite(name: str, targets: Collection[str] = ()) -> Suite:
@@ -98,8 +106,17 @@ def _load(name: str) -> Suite:
 
 def hub_repositories(cases: Iterable[Case]) -> dict[str, str]:
     """Those that the cases read, each with its folder among the files that the host sends."""
-    names = (case.workload.definition.get("arguments", {}).get("repository") for case in cases)
-    return {name: hub_folder(name) for name in names if name}
+    return {name: hub_folder(name) for name in map(repository_of, cases) if name}
+
+
+def repository_of(case: Case) -> str | None:
+    name: str | None = case.workload.definition.get("arguments", {}).get("repository")
+    return name
+
+
+def entry_suite(name: str | None, entry: dict[str, Any]) -> Suite:
+    """The cases of one entry, which flags have given in place of a file."""
+    return Suite(name, tuple(_expand(entry, MAX_CASES)))
 
 
 def statement_suite(setup: str, statements: tuple[str, ...]) -> Suite:
@@ -117,6 +134,10 @@ def _expand(entry: dict[str, Any], room: int) -> list[Case]:
         for name, values in entry.get("params", {}).items()
     }
     base = _base_case(entry, frozenset(grid))
+    if base.kind == "program":
+        text = " ".join(base.definition["command"])
+        if unused := [name for name in grid if f"{{{name}}}" not in text and name != "threads"]:
+            raise InputError(f"The command does not use '{unused[0]}'. Put {{{unused[0]}}} in it.")
     if base.kind == "statement":
         base = with_parameters(base, grid, partial(statement_reads, base))
     base = replace(
@@ -136,14 +157,25 @@ def combinations(base: Case, grid: Mapping[str, list[Value]], room: int) -> list
 
 
 def _base_case(entry: dict[str, Any], params: frozenset[str]) -> Case:
+    for key, owner in _OWNERS.items():
+        if key in entry and owner not in entry:
+            raise InputError(f"A case with '{key}' needs '{owner}' too.")
+    if "command" in entry:
+        if others := entry.keys() & {"workload", "setup", "stmt", "allocator"}:
+            raise InputError(f"A case with 'command' can't also have '{min(others)}'.")
+        return program_case(entry)
     if "workload" not in entry:
         if missing := [key for key in ("name", "stmt") if key not in entry]:
-            raise InputError(f"A case needs 'workload', or 'name' and 'stmt': no '{missing[0]}'.")
+            raise InputError(
+                f"A case needs 'workload', 'command', or 'name' and 'stmt': no '{missing[0]}'."
+            )
         return statement_case(entry["name"], entry.get("setup", ""), entry["stmt"], params)
     if extra := [key for key in ("name", "setup", "stmt") if key in entry]:
         raise InputError(f"A case with 'workload' can't also have '{extra[0]}'.")
     if entry["workload"] in HUBS:
         raise InputError(f"The name of a model must follow '{entry['workload']}'.")
+    if "task" in entry:
+        return generation_case(entry["workload"], entry.get("prompts"))
     if entry["workload"].startswith(HUBS):
         return default_case(hub_model(entry["workload"]))
     if entry["workload"] not in WORKLOADS:

@@ -2,8 +2,10 @@
 
 import shlex
 from pathlib import PurePath
+from typing import Any
 
 from torchrig.catalog.kinds import KINDS
+from torchrig.catalog.programs import SERIES_KEYS
 from torchrig.report.figures import percent
 from torchrig.results.checks import is_timed
 from torchrig.results.document import Case, Result, RunPlan
@@ -50,7 +52,10 @@ class Commands:
             typed = (
                 not timed and str(statement).split() == case["id"].partition("[threads=")[0].split()
             )
-            if timed and kind and kind.command:
+            if definition.get("kind") == "program" and _is_typed(case, definition, plan):
+                words = _program(case, definition, timed)
+                commands[run] = ["exec" if timed else "check", *flags, *words]
+            elif timed and kind and kind.command:
                 name = PurePath(str(definition.get("file"))).name
                 files = [each for each in plan["suites"] if PurePath(each).name == name]
                 mode = filter(None, [kind.mode_flags.get(str(case["params"].get("mode")))])
@@ -58,6 +63,8 @@ class Commands:
             elif plan["suites"] and not typed:
                 command = "run" if timed else "check"
                 commands[run] = [command, *plan["suites"], "--case", case["id"], *flags]
+                if definition.get("kind") == "generation" and case["workload"] in plan["suites"]:
+                    commands[run] += _generation(case)
             elif isinstance(statement, str):
                 words = ["timeit" if timed else "check", *flags]
                 if case["params"].get("threads", 1) != 1:
@@ -67,6 +74,35 @@ class Commands:
                 commands[run] = [*words, *["--"] * statement.startswith("-"), statement]
         lines = (" ".join(["torchrig", *map(_quoted, words)]) for words in commands.values())
         return list(dict.fromkeys(lines))
+
+
+def _is_typed(case: Case, definition: dict[str, Any], plan: RunPlan) -> bool:
+    """Whether it followed `--`, and so is in none of the run's files."""
+    in_files = any(each.lower().endswith((".yaml", ".yml")) for each in plan["suites"])
+    return not in_files and isinstance(definition.get("command"), list)
+
+
+def _program(case: Case, definition: dict[str, Any], timed: bool) -> list[str]:
+    rules = case.get("output_rules", {})
+    given: dict[str, Any] = {
+        "--compare": definition.get("compare"),
+        "--ignore": rules.get("ignore"),
+    }
+    for key, flag in SERIES_KEYS.items():
+        if isinstance(patterns := definition.get(key), dict) and (timed or key == "series"):
+            given[flag] = [f"{name}={pattern}" for name, pattern in patterns.items()]
+    given |= {"--prepare": [definition.get("prepare")], "--tolerance": [rules.get("rtol")]}
+    given["--threads"] = [case["params"].get("threads")]
+    lists = {flag: values for flag, values in given.items() if isinstance(values, list)}
+    flags = [(flag, each) for flag, values in lists.items() for each in values if each is not None]
+    return list(
+        map(str, [*(word for pair in flags for word in pair), "--", *definition["command"]])
+    )
+
+
+def _generation(case: Case) -> list[str]:
+    words = ["--task", "generate", "--prompts", str(case.get("entry", {}).get("file"))]
+    return words + ["--tokens", str(case["params"].get("tokens"))] * ("tokens" in case["params"])
 
 
 def _quoted(word: str) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from torchrig.metrics.kinds import RatioMetric
 from torchrig.metrics.leak import LEAK
 from torchrig.metrics.registry import screened_metrics
 from torchrig.metrics.sustained_time import SUSTAINED_TIME
@@ -24,6 +25,10 @@ CONTEXT: Final = {
 
 def screened_titles() -> dict[str, str]:
     return {metric.name: metric.title for metric in screened_metrics()}
+
+
+def title_of(metric: RatioMetric) -> str:
+    return getattr(metric, "title", "") or metric.name.replace("_", " ")
 
 
 def cost_names() -> set[str]:

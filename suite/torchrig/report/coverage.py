@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from torchrig.metrics.every_round import CPU_TIME
 from torchrig.metrics.registry import OUTPUTS, WARNINGS, sampled_metrics, screened_metrics
 from torchrig.report.findings import MISMATCHED, WARNED, Finding
 from torchrig.report.points import GAINS, HARMS, Point
 from torchrig.report.text import counted, listed
-from torchrig.results.document import TIME
+from torchrig.results.checks import has_compared
+from torchrig.results.document import EXIT_STATUS, TEST, TIME, Comparison
 
 _COSTS = "stalls, leaks and start-up costs"
+_UNNAMED = "what the program prints and writes (name it with --series and --compare)"
 
 
 class Coverage:
@@ -30,6 +33,10 @@ class Coverage:
             and each.outcome in OUTPUTS.passing
             and each.case not in self._having(MISMATCHED)
         ]
+        every = [e.comparison for found in rows.values() for e in found if e.comparison]
+        self._tests = {each["case"] for each in every if has_compared(each, TEST)}
+        self._statuses = {each["case"] for each in every if has_compared(each, EXIT_STATUS)}
+        self._programs = {each.case for each in self._judged(CPU_TIME.name)}
         peaks = self._judged(*(metric.name for metric in sampled_metrics()))
         self._without_peaks = len(self._timed.keys() - {each.case for each in peaks})
 
@@ -51,18 +58,32 @@ class Coverage:
 
     def outputs(self) -> str:
         """A sentence without its full stop. Agreement is said as plainly as a difference."""
-        agree, total = len(self._agreeing), len(self.cases)
-        differ = len(self._having(MISMATCHED))
+        tests, others = self.cases & self._tests, self.cases - self._tests
+        if not tests:
+            return self._same_outputs(self._agreeing, len(others))
+        passing = sum(row["case"] in tests for row in self._agreeing)
+        text = (
+            f"{passing:,} of {counted(len(tests), 'test')} {'passes' if passing == 1 else 'pass'}"
+        )
+        if passing == len(tests):
+            text = f"All {passing:,} tests pass" if passing > 1 else "The one test passes"
+        rest = [row for row in self._agreeing if row["case"] in others]
+        sentences = [self._same_outputs(rest, len(others))] * bool(others)
+        return ". ".join([f"{text} in both arms", *sentences])
+
+    def _same_outputs(self, agreeing: Sequence[Comparison], total: int) -> str:
+        agree, differ = len(agreeing), len(self._having(MISMATCHED))
         if not agree and not differ:
             return "No outputs were compared"
         if agree == total:
             text = f"All {total:,} cases have" if total > 1 else "The one case has"
         else:
             text = f"{agree:,} of {counted(total, 'case')} {'has' if agree == 1 else 'have'}"
-        text += " the same outputs"
-        if any(row.get("sampled") for row in self._agreeing):
+        only_statuses = not differ and all(row["case"] in self._statuses for row in agreeing)
+        text += f" the same {EXIT_STATUS if only_statuses else 'outputs'}"
+        if any(row.get("sampled") for row in agreeing):
             text += " as far as a sample shows"
-        elif close := sum(row["verdict"] == "close" for row in self._agreeing):
+        elif close := sum(row["verdict"] == "close" for row in agreeing):
             text += " up to rounding" if close == agree else f" ({close:,} up to rounding)"
         rest = [f"{differ:,} differ{'s' * (differ == 1)}"] * bool(differ)
         if unknown := total - agree - differ:
@@ -80,7 +101,10 @@ class Coverage:
         if warned := counts.get(WARNED):
             yield f"There are new warnings in {counted(warned, 'case')}."
         if unsupported := counts.get("unsupported"):
-            yield f"Neither arm supports {counted(unsupported, 'other case')}."
+            if self._having("unsupported") <= self._tests:
+                yield f"Both arms skip {counted(unsupported, 'other test')}."
+            else:
+                yield f"Neither arm supports {counted(unsupported, 'other case')}."
 
     def limits(self, screened: set[str], timed: bool) -> Iterator[str]:
         """What has no verdict, and was not meant to get one. `screened` are ids of cases."""
@@ -100,7 +124,8 @@ class Coverage:
         lacking = (
             ("memory", self._without_peaks, len(self._timed)),
             ("warnings", len(checked) - len(self._judged(WARNINGS.name)), len(checked)),
-            (_COSTS, len(self._timed) - len(screened), len(self._timed)),
+            (_COSTS, len(self._timed.keys() - screened - self._programs), len(self._timed)),
+            (_UNNAMED, len(self._statuses), len(checked)),
         )
         if gaps := [
             what + f" in {counted(count, 'case')}" * (count < among)

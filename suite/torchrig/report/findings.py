@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Final
 
+from torchrig.metrics.every_round import PER_TOKEN
 from torchrig.metrics.kinds import SampledMetric
 from torchrig.metrics.leak import LEAK
-from torchrig.metrics.registry import METRICS, OUTPUTS
+from torchrig.metrics.registry import METRICS, OUTPUTS, metric_named
 from torchrig.metrics.screened import ScreenedMetric
 from torchrig.report.cost_figures import CONTEXT, cost_names, from_to, screened_titles, written
 from torchrig.report.figures import change, leaked, number, ratio, value_of
-from torchrig.report.rates import rates
+from torchrig.report.rates import rates, tokens_a_second
 from torchrig.report.text import counted
-from torchrig.results.checks import is_check
+from torchrig.results.checks import is_check, is_mended
 from torchrig.results.document import (
     FAILURES,
     FIRST_CALL,
@@ -30,6 +31,7 @@ MISMATCHED: Final = "mismatched"
 WARNED: Final = "warned"
 UNCHECKED: Final = "unchecked"
 NOTED: Final = "notes"
+MENDED: Final = "mended"
 
 # A report's word for a check's verdict. One that is not here, such as no new warning, has none.
 _CHECKED: Final[dict[str, str]] = {
@@ -50,6 +52,7 @@ MARKS: Final = {
     NOTED: "•",
     "faster": "▼",
     "smaller": "▼",
+    MENDED: "✓",
     "unpaired": "~",
     "missing": "∅",
     "unsupported": "∅",
@@ -118,6 +121,8 @@ class Finding:
     @property
     def outcome(self) -> str:
         """A key of MARKS. A time's checks come on top of it, in `outcomes`."""
+        if self.comparison and is_mended(self.comparison):
+            return MENDED
         if self.status != "ok":
             return "failed" if self.status in FAILURES else self.status
         if not self.comparison:
@@ -183,7 +188,7 @@ class Finding:
     def prominence(self) -> tuple[int, bool, float]:
         """To sort by: harm before gains, and then the largest, or the worst that could be."""
         if self.outcome == "undecided" and self.comparison:
-            return self.rank, False, -(self.comparison["high"] or math.inf)
+            return self.rank, False, -(self.highest_cost or math.inf)
         return self.rank, self.harm < 0, -max(self.size, self.related.size if self.related else -1)
 
     @property
@@ -213,7 +218,7 @@ class Finding:
     def remark(self) -> str:
         """What a row's figures don't say, such as how bad an undecided case could be."""
         if not self.comparison or self.problems or self.is_check:
-            return ""
+            return "; ".join(self.evidence)
         parts = [self.comparison["reason"] or ""]
         if self.is_leak and self.after and self.ratio:
             parts = [f"leaks {self.figures[1]} a step" * (self.outcome == "larger")]
@@ -228,6 +233,9 @@ class Finding:
     @property
     def evidence(self) -> list[str]:
         """The related row, and the figures that have no verdict."""
+        if self.metric == PER_TOKEN.name and self.after and not self.problems:
+            speeds = filter(None, map(tokens_a_second, (self.before, self.after)))
+            return [f"{' → '.join(speeds)} tokens a second"]
         if not (other := self.related):
             return list(self.context)
         figures = from_to(other.metric, other.before, other.after)
@@ -236,10 +244,18 @@ class Finding:
         return [told, *dict.fromkeys((*self.context, *other.context))]
 
     @property
+    def highest_cost(self) -> float | None:
+        """The end of its interval at which the candidate is worst, as a ratio of costs."""
+        metric, row = metric_named(self.metric), self.comparison
+        if not (row and row["low"] and row["high"]):
+            return None
+        return max(map(metric.cost_ratio, (row["low"], row["high"]))) if metric else row["high"]
+
+    @property
     def worst_case(self) -> str:
         """How bad an undecided row could be: the upper end of its interval."""
-        metric = METRICS.get(self.metric)
-        if not (self.comparison and self.before and (high := self.comparison["high"])):
+        metric = metric_named(self.metric)
+        if not (self.before and (high := self.highest_cost)):
             return "could be worse by any amount"
         if high <= 1:
             return f"could be {metric.better if metric else 'better'} or the same"

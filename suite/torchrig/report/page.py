@@ -27,7 +27,18 @@ from torchrig.results.checks import is_check, untimed_arms
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 
-_SCRIPTS = ("dom", "plots", "details", "ratios", "heatmap", "table", "charts", "sustained", "main")
+_SCRIPTS = (
+    "dom",
+    "plots",
+    "details",
+    "ratios",
+    "heatmap",
+    "table",
+    "charts",
+    "sustained",
+    "curves",
+    "main",
+)
 _ALWAYS_COUNTED = ("slower", "faster", "same", "undecided", "failed", "mismatched")
 _ALWAYS_CHECKED = ("mismatched", "failed", "warned", "unchecked", "close", "identical")
 _LISTED = 100  # texts of one kind; each case's own view has the rest
@@ -71,6 +82,7 @@ def render(result: Result) -> str:
         more_harm=sum(each.outcome in HARMS for each in changed) - len(largest),
         costs=[(each, table) for each in groups for table in cost_tables(result, each, _LISTED)],
         has_sustained=any("sustained" in case for case in data["cases"]),
+        has_curves=any("curves" in case for case in data["cases"]),
         broken=sorted(by_case.values(), key=lambda each: not each.mismatched),
         most=_LARGEST,
         places={case["id"]: index for index, case in enumerate(result["cases"])},

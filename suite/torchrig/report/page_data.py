@@ -1,21 +1,24 @@
 """What the page's script draws from. Figures are worded here, so every format agrees on them."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+from torchrig.metrics.every_round import PER_TOKEN
 from torchrig.metrics.registry import METRICS, SUSTAINED
 from torchrig.report import charts, notes
 from torchrig.report.checks import difference_cells, statements
 from torchrig.report.commands import Commands
 from torchrig.report.cost_figures import written
+from torchrig.report.curves import curves_of
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, scale, value_of
 from torchrig.report.findings import MARKS, MISMATCHED, UNCHECKED, Finding, agreement
-from torchrig.report.rates import rates
+from torchrig.report.rates import rates, tokens_a_second
 from torchrig.report.summary import Group, Kind, counted_under
 from torchrig.report.sustained import sustained_run
 from torchrig.report.text import visible_lines
-from torchrig.results.document import FAILURES, Case, Measurement, Metric, Result
+from torchrig.results.document import FAILURES, Case, Comparison, Measurement, Metric, Result
 from torchrig.results.text import visible
 
 DECIMALS = 3
@@ -28,6 +31,9 @@ def page_data(result: Result, groups: Sequence[Group]) -> dict[str, Any]:
     margins, commands = notes.margins(result), Commands(result)
     ranks = sorted({each.prominence for group in groups for each in group.findings})
     orders = {prominence: order for order, prominence in enumerate(ranks)}
+    differing = defaultdict(list)
+    for each in (row for row in result["comparisons"] if "differences" in row):
+        differing[each["case"]].append(each)
     return {
         "marks": MARKS,
         "arms": [visible(arm["label"]) for arm in result["arms"]],
@@ -46,7 +52,7 @@ def page_data(result: Result, groups: Sequence[Group]) -> dict[str, Any]:
             for index, group in enumerate(groups)
             for finding, counted in zip(group.findings, counted_under(group.findings), strict=True)
         ],
-        "cases": [_case(case, commands) for case in result["cases"]],
+        "cases": [_case(case, commands, differing[case["id"]]) for case in result["cases"]],
         "charts": {
             "scaling": charts.scaling(result),
             "throughput": charts.throughput(result),
@@ -141,7 +147,7 @@ def _is_sustained(finding: Finding) -> bool:
     return any(each.screened and METRICS[each.metric] in SUSTAINED for each in rows)
 
 
-def _case(case: Case, commands: Commands) -> dict[str, Any]:
+def _case(case: Case, commands: Commands, differing: list[Comparison]) -> dict[str, Any]:
     rounds = [
         [(each["round"], median(each["blocks_ns"]) / each["steps"]) for each in side["rounds"]]
         for side in case["measurements"]
@@ -156,6 +162,7 @@ def _case(case: Case, commands: Commands) -> dict[str, Any]:
             "commands": commands.of(case),
             "unit": unit,
             "sustained": sustained_run(case),
+            "curves": curves_of(case, differing),
             "arms": [
                 _measurement(case, side, [(n, float(f"{t / divisor:.4g}")) for n, t in times])
                 for side, times in zip(case["measurements"], rounds, strict=True)
@@ -170,6 +177,8 @@ def _measurement(case: Case, side: Measurement, rounds: list[tuple[int, float]])
         for name, metric in side["metrics"].items()
     ]
     metrics += [("throughput", quantity(r, unit), "") for unit, r in rates(case, side).items()]
+    if speed := tokens_a_second(side["metrics"].get(PER_TOKEN.name)):
+        metrics.append(("tokens a second", speed, ""))
     conditions = [f"{name} {side.get(name)}" for name in _CONDITIONS if name in side]
     if not side["metrics"]:
         conditions = [each for each in conditions if not each.startswith(("timing", "turns"))]

@@ -4,20 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Final
 
-from torchrig.metrics.registry import METRICS, OUTPUTS
+from torchrig.metrics.every_round import FIRST_TOKEN, PER_TOKEN, printed_metric
+from torchrig.metrics.registry import METRICS, OUTPUTS, metric_named
 from torchrig.metrics.startup import IMPORT_TIME
 from torchrig.metrics.sustained_time import SUSTAINED_TIME
 from torchrig.report.checks import statements
-from torchrig.report.cost_figures import screened_titles
+from torchrig.report.cost_figures import title_of
 from torchrig.report.figures import change
-from torchrig.report.findings import MISMATCHED, UNCHECKED, WARNED, Finding
+from torchrig.report.findings import MENDED, MISMATCHED, UNCHECKED, WARNED, Finding
 from torchrig.report.text import counted, quoted, visible_lines
-from torchrig.results.document import COMPILE, FIRST_CALL, TIME, Comparison
+from torchrig.results.checks import has_compared
+from torchrig.results.document import COMPILE, FIRST_CALL, FLAKY, TEST, TIME, Comparison
 from torchrig.stats.verdicts import FIRST_LOOK
 
 HARMS: Final = (MISMATCHED, "failed", "slower", "larger")
 DOUBTS: Final = (UNCHECKED, "undecided", "missing", "unpaired")
-GAINS: Final = ("faster", "smaller")
+GAINS: Final = ("faster", "smaller", MENDED)
 
 _FAILS = {
     "failed": "fails",
@@ -32,6 +34,8 @@ _WHERE = {
     FIRST_CALL: " on its first call",
     COMPILE: " to compile",
     "setup_time": " to set up",
+    FIRST_TOKEN.name: " to its first token",
+    PER_TOKEN.name: " for each token",
 }
 _NO_CHANGE = 0.0005  # it would be written as 0.0%
 _REPAIR = "repair or leave out the cases that the baseline can't run"
@@ -94,12 +98,16 @@ def _checked(finding: Finding) -> Iterator[Point]:
             yield Point(WARNED, cases, "warnings", f"{name} gives a new warning", detail)
         elif each.outcome == UNCHECKED:
             clause = f"the outputs of {name} could not be checked"
+            if each.text.startswith(FLAKY):
+                clause, text = f"{name} is flaky", quoted(each.text.removeprefix(FLAKY))
             yield Point(UNCHECKED, cases, OUTPUTS.name, clause, text, remedy=_to_check(each.text))
 
 
 def _to_check(reason: str) -> str:
     if "format 1" in reason or "earlier torchrig" in reason:
         return "run it again, since this torchrig compares all outputs"
+    if reason.startswith(FLAKY):
+        return "make the flaky tests steady, or leave them out with -k"
     if "do other work" in reason or "never compared" in reason:
         return "check the outputs in a run whose arms are these two and do the same work"
     return "remove what keeps an output from being compared, or have the case ignore that part"
@@ -127,6 +135,11 @@ def _not_compared(finding: Finding, row: Comparison) -> Iterator[Point]:
     during = f" while its {_title(finding)} is measured" * part
     if before == after == "unsupported":
         outcome, remedy, what = "unsupported", "", "is supported in neither arm"
+    elif finding.outcome == MENDED:
+        outcome, remedy, what = MENDED, "", "is mended"
+    elif has_compared(row, TEST) and "unsupported" in (before, after) and after not in _FAILS:
+        remedy, arm = "", "candidate" if after == "unsupported" else "baseline"
+        what = f"does not run in the {arm}"
     elif before == "ok" and after in (*_FAILS, "unsupported"):
         outcome, remedy, what = "failed", "", _FAILS.get(after, "is no longer supported") + during
     elif after in _FAILS:
@@ -164,6 +177,9 @@ def _change(finding: Finding) -> str:
         return f"{subject} leaks {after} a step"
     if finding.is_leak:
         return f"{subject} {'no longer leaks' if after == 'none' else f'leaks only {after} a step'}"
+    if (printed := printed_metric(finding.metric)) and ratio:
+        slower = change(printed.cost_ratio(ratio), "slower", "faster")
+        return f"{subject} is {slower}{_where(finding)}"
     if finding.unit == "ns" and ratio:
         return f"{subject} is {change(ratio, 'slower', 'faster')}{_where(finding)}"
     if finding.unit == "ns":
@@ -185,7 +201,7 @@ def _undecided(finding: Finding, row: Comparison) -> Point:
     return Point(
         *("undecided", cases, finding.metric, clause),
         detail=f"undecided after {counted(row['rounds'], 'round')}",
-        weight=row["high"] or float("inf"),
+        weight=finding.highest_cost or float("inf"),
         remedy="" if needed else "choose another --margin, since an estimate sits on this one",
         rounds=row["rounds"] + needed if needed else 0,
     )
@@ -225,6 +241,6 @@ def _where(finding: Finding) -> str:
 
 
 def _title(finding: Finding) -> str:
-    if finding.paired and finding.metric in METRICS:
-        return screened_titles().get(finding.metric) or finding.metric.replace("_", " ")
+    if finding.paired and (metric := metric_named(finding.metric)):
+        return title_of(metric) if finding.metric in METRICS else quoted(title_of(metric))
     return quoted(finding.metric)

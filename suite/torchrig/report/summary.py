@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from torchrig.metrics.registry import METRICS, OUTPUTS
+from torchrig.metrics.registry import OUTPUTS, metric_named
 from torchrig.report.checks import summary_lines
-from torchrig.report.cost_figures import screened_titles
+from torchrig.report.cost_figures import title_of
 from torchrig.report.figures import ratio
 from torchrig.report.findings import MARKS, UNCHECKED, Finding
 from torchrig.report.folding import folded
@@ -34,11 +34,11 @@ class Kind(NamedTuple):
 
     @property
     def name(self) -> str:
-        if self.metric in METRICS and (self.unit, self.better) == (
-            METRICS[self.metric].unit,
-            "lower",
-        ):
-            return screened_titles().get(self.metric) or self.metric.replace("_", " ")
+        metric = metric_named(self.metric)
+        if metric and (self.unit, self.better) == (metric.unit, "lower"):
+            return visible(title_of(metric))
+        if metric and self.better == "higher" and not self.unit:
+            return visible(f"{title_of(metric)} (higher is better)")
         traits = filter(None, [self.unit, self.better and f"{self.better} is better"])
         return visible(f"{self.metric} ({', '.join(traits)})".removesuffix(" ()"))
 

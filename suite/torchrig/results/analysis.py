@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torchrig.errors import InputError
 from torchrig.metrics.kinds import RatioMetric, Stored
-from torchrig.metrics.registry import METRICS, screened_metrics
+from torchrig.metrics.registry import METRICS, metrics_of, screened_metrics
 from torchrig.protocol import Failure
 from torchrig.results.document import (
     TIME,
@@ -87,7 +87,8 @@ def compare(
     if blank["status"] != "ok":
         return [blank]
     comparisons: list[Comparison] = []
-    for name, metric in METRICS.items():
+    for metric in metrics_of(Stored.of(baseline)):
+        name = metric.name
         seen = metric.observations(Stored.of(baseline), Stored.of(candidate))
         if seen is None or metric.is_cleared(seen, rule):
             continue
@@ -151,13 +152,13 @@ def _renew(
 ) -> None:
     """A screened cost has a row only while its samples get a verdict or are past the margin."""
     anew = {each["metric"]: each for each in judged}
-    for name, metric in METRICS.items():
+    for name in dict.fromkeys([*METRICS, *anew]):
         old = rows.get(key := _key({**time, "metric": name}))
         if old and name != TIME and not old["rounds"]:  # it could not be measured
             continue
         if name in anew:
             rows[key] = {**old, **anew[name], "outputs": old["outputs"]} if old else anew[name]
-        elif old and metric in screened_metrics():
+        elif old and METRICS[name] in screened_metrics():
             del rows[key]
 
 

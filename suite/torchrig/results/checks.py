@@ -1,7 +1,7 @@
 """Tell the rows and runs of checks from those that have figures."""
 
 from torchrig.metrics.registry import CHECKS
-from torchrig.results.document import Comparison, Result, Run
+from torchrig.results.document import FAILURES, TEST, Comparison, Result, Run
 
 SAMPLED = "Outputs were only sampled: format 1 compared up to 1,024 values of the first call."
 
@@ -9,6 +9,16 @@ SAMPLED = "Outputs were only sampled: format 1 compared up to 1,024 values of th
 def is_check(comparison: Comparison) -> bool:
     """An imported figure may have a check's name, but is never paired."""
     return comparison["paired"] and comparison["metric"] in CHECKS
+
+
+def has_compared(comparison: Comparison, what: str) -> bool:
+    """Whether a row of outputs stands only for an exit status, or for a test."""
+    return is_check(comparison) and comparison.get("details", {}).get("compared") == what
+
+
+def is_mended(comparison: Comparison) -> bool:
+    statuses = comparison["baseline_status"] in FAILURES and comparison["candidate_status"] == "ok"
+    return statuses and has_compared(comparison, TEST)
 
 
 def is_timed(run: Run) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from torchrig.metrics.registry import CHECKS, OUTPUTS, WARNINGS
 from torchrig.results.checks import is_check, is_timed
@@ -157,6 +157,9 @@ def _measurement(measurement: Measurement) -> Iterator[str]:
         )
         if any(len(set(map(len, lists))) > 1 for lists in (times, sizes)):
             yield "the lists of its sustained run differ in length."
+    for name, curve in measurement.get("curves", {}).items():
+        if len({len(each) for each in cast(dict[str, list[Any]], curve).values()}) > 1:
+            yield f"the lists of its curve {name!r} differ in length."
     for name, metric in metrics.items():
         yield from (f"the metric {name!r} {fault}" for fault in _metric(name, metric))
 

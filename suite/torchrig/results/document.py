@@ -7,6 +7,10 @@ FORMAT_VERSION: Final = 2
 TIME: Final = "time"
 FIRST_CALL: Final = "first_call"
 COMPILE: Final = "compile"
+# What a row of outputs has `compared`, by its details, if that is less than outputs.
+EXIT_STATUS: Final = "exit status"
+TEST: Final = "test"
+FLAKY: Final = "it is flaky: "  # begins the reason of such a test
 
 Scalar = str | int | float | bool | None
 Value = Scalar | list["Value"]
@@ -159,6 +163,13 @@ class SustainedPlot(TypedDict):
     device_bytes: NotRequired[list[int]]
 
 
+class CurvePlot(TypedDict):
+    steps: list[int]
+    values: list[float | None]
+    low: NotRequired[list[float | None]]
+    high: NotRequired[list[float | None]]
+
+
 class Agreement(TypedDict):
     agree: bool
     reason: NotRequired[str]
@@ -192,6 +203,7 @@ class OutputCheck(TypedDict):
     closer: NotRequired[str | None]
     differences: NotRequired[list[Difference]]
     notes: NotRequired[list[str]]
+    details: NotRequired[dict[str, Any]]
 
 
 class NewWarning(TypedDict):
@@ -214,6 +226,7 @@ class Measurement(TypedDict):
     input_hash: NotRequired[str]
     against_eager: NotRequired[Agreement]
     sustained: NotRequired[SustainedPlot]
+    curves: NotRequired[dict[str, CurvePlot]]
     rounds: list[Round]
     metrics: dict[str, Metric]
     details: NotRequired[dict[str, Any]]

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterator
 
 from torchrig.errors import InputError
-from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS, screened_metrics
+from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS, metric_named, screened_metrics
 from torchrig.metrics.startup import IMPORT_TIME
-from torchrig.results.document import TIME, Comparison, Result
+from torchrig.results.checks import has_compared, is_mended
+from torchrig.results.document import FAILURES, TEST, TIME, Comparison, Result
 from torchrig.results.parts import unrelated_arms
 from torchrig.stats.verdicts import FIRST_LOOK
 
@@ -99,12 +100,13 @@ def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
     statuses = [each["status"] for each in result["comparisons"]]
     if len(result["arms"]) == 1:
         statuses = [each["status"] for case in result["cases"] for each in case["measurements"]]
-    if "ok" not in statuses:
+    mended = any(map(is_mended, result["comparisons"]))
+    if "ok" not in statuses and not mended:
         yield "nothing was measured in every arm"
         return
     rows = [each for each in result["comparisons"] if each["paired"] and each["status"] == "ok"]
     compared = (e for e in rows if e["metric"] == OUTPUTS.name and e["verdict"] != "unchecked")
-    if "mismatch" in gates and not any(compared):
+    if "mismatch" in gates and not any(compared) and not mended:
         yield "no outputs could be compared"
     wanted = {gate: f"its {gate} was not measured" for gate in _timed_gates()}
     wanted |= {"slower": "it was not timed", "unchecked": "its outputs were not compared"}
@@ -126,7 +128,13 @@ def _pair(comparison: Comparison) -> tuple[str, str, str]:
 def _causes(comparison: Comparison, gates: Collection[str]) -> Iterator[str]:
     baseline, candidate = comparison["baseline_status"], comparison["candidate_status"]
     name, verdict = comparison["metric"], comparison["verdict"]
-    if candidate == "unsupported" and baseline == "ok":
+    if has_compared(comparison, TEST) and (baseline in FAILURES or candidate == "unsupported"):
+        # A suite may have failures of long standing, and tests that ask to be skipped.
+        if candidate in FAILURES and {"failed", "unchecked"} & {*gates}:
+            yield f"{candidate} in both arms"
+        elif "unchecked" in gates and baseline != candidate == "unsupported":
+            yield "skipped"
+    elif candidate == "unsupported" and baseline == "ok":
         yield "no longer supported"
     elif candidate not in ("ok", "unsupported"):
         yield candidate
@@ -138,7 +146,7 @@ def _causes(comparison: Comparison, gates: Collection[str]) -> Iterator[str]:
     elif check := CHECKS.get(name):
         if (gate := check.gates.get(str(verdict))) in gates:
             yield str(gate)
-    elif name != TIME and (metric := METRICS.get(name)):
+    elif name != TIME and (metric := metric_named(name)):
         tripping = (metric.worse, "undecided") if "undecided" in gates else (metric.worse,)
         if metric.gate in gates and verdict in tripping:
             yield f"{name} {verdict}"

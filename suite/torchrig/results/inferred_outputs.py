@@ -9,6 +9,10 @@ from torchrig.results.document import Agreement, Comparison
 def inferred_outputs(blank: Comparison, recorded: Iterable[Comparison]) -> Comparison:
     """`blank` names the case and the two arms, and `recorded` are the case's rows of outputs."""
     row: Comparison = {**blank, "metric": OUTPUTS.name}
+    recorded = list(recorded)
+    compared = {what for each in recorded if (what := each.get("details", {}).get("compared"))}
+    if compared:
+        row["details"] = {"compared": compared.pop()}
     if row["status"] != "ok":
         return row
     baseline, candidate = row["baseline"], row["candidate"]
@@ -35,8 +39,11 @@ def inferred_outputs(blank: Comparison, recorded: Iterable[Comparison]) -> Compa
 
 
 def _reversed(row: Comparison, direct: Comparison) -> Comparison:
+    kept = row.get("details")  # the others may hold for one direction only
     row = {**direct, "baseline": row["baseline"], "candidate": row["candidate"]}
-    row.pop("details", None)  # they may hold for one direction only
+    row.pop("details", None)
+    if kept:
+        row["details"] = kept
     direction = f"from {direct['baseline']} to {direct['candidate']}"
     if direct["verdict"] == "differs":
         row["reason"] = f"{direction}, {direct['reason']}"

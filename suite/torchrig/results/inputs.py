@@ -28,7 +28,7 @@ _RUN_FILES = re.compile(
             rf"[^/]+{re.escape(PARTIAL)}",  # left by a kill
             r"trace-\w+\.json",
             r"slurm/[^/]+\.(out|err|pkl|sh)",  # logs, and the jobs themselves
-            r"profile/.+",
+            r"(profile|prepared)/.+",
             r"(bisection|built)\.json",
         )
     )

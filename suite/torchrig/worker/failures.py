@@ -15,7 +15,7 @@ _NO_KERNEL = re.compile(
 )
 # The target cuda looks for its GPU first, so a case that meets these has another target.
 _NO_GPU = re.compile(r"Found no NVIDIA driver|No CUDA GPUs are available")
-_NO_MEMORY = re.compile(r"can't allocate memory|out of memory|std::bad_alloc|_STATUS_ALLOC_FAILED")
+NO_MEMORY = re.compile(r"can't allocate memory|out of memory|std::bad_alloc|_STATUS_ALLOC_FAILED")
 _TEXT_KEPT = 8000  # characters of a reason or a traceback
 _OUR_CODE = os.path.dirname(os.path.dirname(__file__))
 
@@ -38,7 +38,7 @@ def failure_of(error: BaseException) -> Failure:
     if isinstance(error, RuntimeError) and _NO_KERNEL.search(str(error)):
         status = "unsupported"
     elif isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))
+        isinstance(error, RuntimeError) and NO_MEMORY.search(str(error))
     ):
         status = "out_of_memory"
     summary = traceback.TracebackException.from_exception(error)

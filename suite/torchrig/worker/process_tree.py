@@ -78,3 +78,31 @@ class TreeWatch:
         throughout = min((added for _, added in self._seen), default=0)
         together = (min(own_peak, max(0, own - before)) + added for own, added in self._seen)
         return max([own_peak + throughout, *together])
+
+
+class ProgramWatch:
+    """The most memory that all descendants have together, less the pages of files."""
+
+    def __init__(self) -> None:
+        self._peak: int | None = None
+        self._of_files: dict[int, int] = {}  # by process, the most that was seen
+
+    def look(self) -> float:
+        """Returns the seconds until the next look."""
+        started, pids = time.thread_time(), descendants(os.getpid())
+        found = []
+        for pid in pids:
+            if {"VmHWM", "RssFile"} <= (sizes := _sizes(f"/proc/{pid}/status")).keys():
+                self._of_files[pid] = max(self._of_files.get(pid, 0), sizes["RssFile"])
+                found.append(sizes["VmHWM"] - self._of_files[pid])  # it holds what came and went
+        if len(found) > 1:
+            shares = (_sizes(f"/proc/{pid}/smaps_rollup") for pid in pids)
+            found.append(sum(each.get("Pss_Anon", 0) + each.get("Pss_Shmem", 0) for each in shares))
+        self._peak = max([self._peak or 0, *found]) if found else self._peak
+        return max(_WATCH_SECONDS, (time.thread_time() - started) / _WATCH_SHARE)
+
+    def peak(self, largest_process: int) -> int | None:
+        """`largest_process` is the kernel's figure, which is never under that of this one."""
+        if self._peak is None or largest_process <= _sizes("/proc/self/status").get("VmHWM", 0):
+            return self._peak
+        return max(self._peak, largest_process - max(self._of_files.values()))

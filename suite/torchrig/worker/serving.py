@@ -4,18 +4,30 @@ from __future__ import annotations
 
 import faulthandler
 import os
-from contextlib import nullcontext
-from typing import Any, Callable
+from contextlib import nullcontext, suppress
+from functools import partial
+from importlib import import_module
+from typing import Any, Callable, NoReturn
 
 from torchrig import protocol
 from torchrig.worker import conditions, machine, probe, sharing
-from torchrig.worker.failures import failure_of
+from torchrig.worker.building import Builder
+from torchrig.worker.failures import Failed, failure_of
 from torchrig.worker.instances import InstanceGroup
 from torchrig.worker.recording.recorder import record
 from torchrig.worker.session import Session
 from torchrig.workloads import cnns
 from torchrig.workloads.models.own import list_workloads
 from torchrig.workloads.op_bench.cases import list_tests
+
+# These load when they are first asked for, since most runs need none of them.
+_FOR_FOLDERS = {
+    protocol.Prepare: ("programs.running", "prepare"),
+    protocol.RunProgram: ("programs.running", "run_program"),
+    protocol.FindPytest: ("pytests.sessions", "find_pytest"),
+    protocol.ListPytests: ("pytests.sessions", "list_pytests"),
+    protocol.RunPytests: ("pytests.sessions", "run_pytests"),
+}
 
 
 def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = False) -> None:
@@ -34,7 +46,29 @@ def serve(requests_descriptor: int, replies_descriptor: int, instance: bool = Fa
             session = InstanceGroup()
         if isinstance(request, protocol.Close):
             session = Session()
-        protocol.send(replies, _answer(session, process, request))
+        if opens and _is_in_a_test(request.build) and isinstance(session, Session):
+            serving = partial(_serve_in_a_test, request, requests, replies)
+            protocol.send(replies, _caught(partial(_run_test, request.build, serving)))
+        else:
+            protocol.send(replies, _answer(session, process, request))
+
+
+def _is_in_a_test(build: protocol.Build) -> bool:
+    return bool(build["definition"]["kind"] == "benchmark")
+
+
+def _run_test(build: protocol.Build, use: Callable[[Builder], None], fill: Any = None) -> None:
+    import_module("torchrig.worker.pytests.benchmarks").run_test(build, use, fill)
+
+
+def _serve_in_a_test(
+    opening: protocol.Open, requests: Any, replies: Any, builder: Builder
+) -> NoReturn:
+    session = Session()
+    protocol.send(replies, _caught(lambda: session.open(opening, builder)))
+    while (request := protocol.receive(requests)) is not None:
+        protocol.send(replies, _answer(session, None, request))
+    os._exit(0)
 
 
 def _answer(
@@ -59,13 +93,27 @@ def _answer(
         handlers[protocol.Close] = process.clear
     if isinstance(session, Session):
         handlers[protocol.RunSeries] = session.series
+        handlers[protocol.Decode], handlers[protocol.Spell] = session.decode, session.spell
+    if type(request) in _FOR_FOLDERS:
+        module, name = _FOR_FOLDERS[type(request)]
+        handlers[type(request)] = getattr(import_module(f"torchrig.worker.{module}"), name)
+    return _caught(lambda: handlers[type(request)](request))
+
+
+def _caught(answer: Callable[[], object]) -> object:
     try:
-        return handlers[type(request)](request)
+        return answer()
     except (Exception, SystemExit) as error:
         return failure_of(error)
 
 
 def _record(request: protocol.Record) -> protocol.Recording:
+    if _is_in_a_test(request.build):
+        made: list[protocol.Recording] = []
+        # Only the first recording answers for the test's assertions. Later ones change its data.
+        with suppress(*[Failed] * (request.paths is not None)):
+            _run_test(request.build, lambda b: made.append(record(request, b)), request.fill)
+        return made[0]
     with sharing.recording() if request.shared else nullcontext():
         return record(request)
 

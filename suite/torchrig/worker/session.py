@@ -9,7 +9,7 @@ from time import perf_counter_ns
 import torch
 
 from torchrig import protocol
-from torchrig.worker import fingerprints, graphs, handover, profiling
+from torchrig.worker import decoding, fingerprints, graphs, handover, profiling
 from torchrig.worker.background import Background
 from torchrig.worker.building import Builder
 from torchrig.worker.memory import PeakMemory
@@ -19,10 +19,12 @@ from torchrig.worker.timing import COMPILED_WARM_STEPS, time_block, warm_up
 
 
 class Session:
-    def open(self, request: protocol.Open) -> protocol.Opened:
+    def open(self, request: protocol.Open, builder: Builder | None = None) -> protocol.Opened:
         build = self._build = request.build
         options, axes = build["options"], build["axes"]
-        builder = Builder(build, request.allocator == "fixed" and not request.counted_warm)
+        builder = builder or Builder(
+            build, request.allocator == "fixed" and not request.counted_warm
+        )
         device = self._device = builder.device
         self._threads = builder.threads
         self._threads.pin(request.place + device.rank)
@@ -131,11 +133,19 @@ class Session:
 
     def _time(self, calls: int) -> tuple[int, int]:
         """A block's nanoseconds and page faults."""
-        faults = _page_faults()
+        faults, untimed = _page_faults(), self._step.untimed_ns()
         elapsed = self._device.time(self._step, calls)
+        elapsed = max(1, elapsed - (self._step.untimed_ns() - untimed))
         if self._waits:
             elapsed += self._background.wait()
         return elapsed, _page_faults() - faults
+
+    def decode(self, request: protocol.Decode) -> protocol.Decoded:
+        self._threads.pin(self._device.rank)
+        return decoding.decode(self._step.decoder, self._device.synchronize, request)
+
+    def spell(self, request: protocol.Spell) -> protocol.Spelling:
+        return {"status": "ok", "text": self._step.decoder.tokenizer.decode(request.tokens)}
 
     def profile(self, request: protocol.Profile) -> protocol.Profiled:
         self._threads.pin(self._device.rank)

@@ -44,6 +44,8 @@ class Step:
     `traffic` gives the bytes that a call moves, from its output. `select_outputs` and `precision`
     are as in a Model. `state` has the variables that a call may change, by name, and is by default
     whatever it can reach. `from_inputs` also repeats a forward pass that the setup made.
+    `untimed_ns` is how much of all calls so far went to work that is not the step's. A step that
+    generates text has a `decoder`, with which it is timed token by token.
     """
 
     call: Callable[[], Any]
@@ -57,6 +59,8 @@ class Step:
     from_inputs: Callable[[], Any] | None = None
     select_outputs: Callable[[Any], Any] | None = None
     precision: str = ""
+    untimed_ns: Callable[[], int] = int
+    decoder: Any = None
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import cast
 
 import numpy as np
 
+from torchrig.environments.workers import Worker
 from torchrig.hashing import fingerprint
 from torchrig.measure.drivers.visit import RoundContext, waves
 from torchrig.measure.pool import ask_all
@@ -17,6 +19,7 @@ from torchrig.metrics.outputs.elements import Array, Source
 from torchrig.metrics.outputs.places import Place
 from torchrig.metrics.outputs.sides import RecordingError, Run, Terms
 from torchrig.metrics.registry import OUTPUTS
+from torchrig.plan.cases import Case
 from torchrig.plan.planning import Arm
 from torchrig.protocol import Build, Failure, Leaf, Preload, Record, Recording, Remove
 from torchrig.results.document import OutputCheck
@@ -68,19 +71,26 @@ class _Side:
         reply = self.worker.ask(request)
         if reply["status"] != "ok":
             raise RecordingError(f"{self.label} did not run again: {reply['reason']}")
+        return Run(reply, partial(source_in, self.worker, folder))
 
-        def source(leaf: Leaf) -> Source:
-            dtype = np.dtype(leaf["stored"])
 
-            def read(start: int, length: int) -> Array:
-                path, size = f"{folder}/{leaf['hash']}", dtype.itemsize
-                return np.frombuffer(
-                    self.worker.read_file(path, start * size, length * size), dtype
-                )
+def source_in(worker: Worker, folder: str, leaf: Leaf) -> Source:
+    dtype, path = np.dtype(leaf["stored"]), f"{folder}/{leaf['hash']}"
 
-            return read
+    def read(start: int, length: int) -> Array:
+        size = dtype.itemsize
+        return np.frombuffer(worker.read_file(path, start * size, length * size), dtype)
 
-        return Run(reply, source)
+    return read
+
+
+def other_work(
+    case: Case, arm: Arm, also_alike: frozenset[str] = frozenset()
+) -> OutputCheck | None:
+    """The verdict for an arm that is meant to compute something else than its baseline."""
+    alike = (_SAME_WORK_AXES | also_alike) & (case.axes.keys() - case.hidden)
+    unlike = arm.params.keys() - alike
+    return unchecked(f"{OTHER_WORK} {min(unlike)} do other work") if unlike else None
 
 
 class OutputChecker:
@@ -118,13 +128,13 @@ class OutputChecker:
                 outcomes[arm.label]["retried"] = retried
         for baseline, arm in pairs:
             sides, outcome = (self._side(baseline), self._side(arm)), outcomes[arm.label]
-            shared = self._record.case.axes.keys() - self._record.case.hidden
-            if unlike := arm.params.keys() - (_SAME_WORK_AXES & shared):
-                outcome["outputs"] = unchecked(f"{OTHER_WORK} {min(unlike)} do other work")
-            else:
-                outcome["outputs"] = self._compared(*sides, frozenset(arm.params))
+            unlike = other_work(self._record.case, arm)
+            outcome["outputs"] = unlike or self._compared(*sides, frozenset(arm.params))
             if all(_outcome(side)["status"] == "ok" for side in sides):
                 outcome["new_warnings"] = new_warnings(*(side.first["warnings"] for side in sides))
+        for arm in needed if self._record.case.kind == "benchmark" else ():
+            if (recorded := _outcome(self._side(arm)))["status"] != "ok":
+                outcomes[arm.label] = recorded  # only a recording comes to the test's assertions
         for arm in converted:
             eager = self._side(arm, eager=True)
             eager.reply = eager.reply or eager.worker.ask(eager.request)

@@ -59,9 +59,11 @@ class TurnTaker:
 
     def _call_ns(self, arms: Sequence[Arm]) -> dict[str, float]:
         conditions, earlier = self._visit.conditions, self._visit.record.arms
+        # A test's call may hold work that is left out of its time.
+        is_whole = self._visit.record.case.kind != "benchmark"
         call_ns = {
             label: conditions[label]["repeats"]
-            * (earlier[label].step_ns or conditions[label]["step_ns"])
+            * ((is_whole and earlier[label].step_ns) or conditions[label]["step_ns"])
             for label in (arm.label for arm in arms)
         }
         if max(call_ns.values()) <= _ALIKE * min(call_ns.values()):

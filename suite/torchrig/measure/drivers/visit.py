@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
-from typing import cast
+from typing import Protocol, cast
 
 from torchrig.hashing import fingerprint
-from torchrig.measure.pool import MAX_PADDING, WorkerPool, Workers, ask_all, files_folder
+from torchrig.measure.pool import MAX_PADDING, WorkerPool, Workers, ask_all, bare_build
 from torchrig.measure.run_state import CaseRecord, Inspection, Outcome, Turns
 from torchrig.metrics.registry import SUSTAINED
 from torchrig.plan.planning import Arm, FixedTiming, Plan, Settings
@@ -26,21 +26,32 @@ from torchrig.protocol import (
 )
 
 
+class Notes(Protocol):
+    """How a driver tells a user who waits what it is doing."""
+
+    def note(self, text: str) -> None: ...
+
+    def expected(self, case_id: str, round_seconds: float, rounds: list[int]) -> None: ...
+
+
 @dataclass(frozen=True)
 class RoundContext:
     """What the cases of one lane and round share. With no `lane` they have the whole machine.
 
     `cases` counts those of all lanes. `sharing` are the arms that may have a shared child on a GPU.
+    `tested` has, by case, the outcomes of tests that ran together with an earlier one.
     """
 
     pool: WorkerPool
     workers: Workers
     number: int
     plan: Plan
+    progress: Notes
     cases: int = 1
     sharing: set[str] = field(default_factory=set)
     lane: Lane | None = None
     lane_number: int = 0
+    tested: dict[str, dict[str, Outcome]] = field(default_factory=dict)
 
     @property
     def cores(self) -> int:
@@ -75,14 +86,10 @@ class RoundContext:
     def build_of(self, record: CaseRecord, arm: Arm) -> Build:
         case, built = record.in_arm(arm), self.pool.environments[arm.environment]
         return {
+            **bare_build(built, case.definition),
             "arm": arm.label,
             "case": record.case.id,
-            "target": built.spec.target,
-            "options": dict(built.spec.options),
-            "scratch": built.runtime.scratch,
-            "files": files_folder(built),
             "compile_cache": f"{built.runtime.scratch}/compiled/{fingerprint(arm.label, case.id)}",
-            "definition": case.definition,
             "params": {**case.workload.entry, **case.params},
             "axes": dict(case.axes),
             "imports": sorted(record.arms[arm.label].loaded),

@@ -100,6 +100,7 @@ function openCase(index) {
     (shown.warnings ?? []).map((warning) => h("p", { class: "alert" }, warning)),
     comparisonsOf(index),
     checksOf(index),
+    (shown.curves ?? []).map(curveView),
     measurementsOf(shown),
     roundsOf(shown),
     shown.sustained && [h("h3", {}, "Sustained run"), sustainedView(shown.sustained)],

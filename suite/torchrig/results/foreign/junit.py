@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from torchrig.metrics.outputs.wording import sentence
-from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS
+from torchrig.metrics.registry import CHECKS, OUTPUTS, metric_named
 from torchrig.results.checks import SAMPLED, is_check, sampled_arms
 from torchrig.results.document import FAILURES, TIME, Comparison, Measurement, Result
 from torchrig.results.foreign.rows import Said
@@ -111,7 +111,7 @@ def _compared(comparison: Comparison, measured: Measurement | None) -> tuple[str
         if verdict in CHECKS[name].passing:
             return None, message
         return "skipped" if verdict == "unchecked" else "failure", message
-    if (metric := METRICS.get(name)) and verdict == metric.worse:
+    if (metric := metric_named(name)) and verdict == metric.worse:
         return "failure", message
     return "skipped" if verdict in ("undecided", "unpaired") else None, message
 

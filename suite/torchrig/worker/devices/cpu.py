@@ -10,13 +10,18 @@ from typing import Any
 import torch
 
 from torchrig.worker.timing import time_block
-from torchrig.workloads import models, operators, statements
+from torchrig.workloads import generation, models, operators, statements
 from torchrig.workloads.interface import Model, Request, Step
 from torchrig.workloads.op_bench import cases
 from torchrig.workloads.passes import model_step
 
 _cuda_has_started = torch.cuda.is_initialized  # looked up once, since it is called while timing
-_BUILDERS = {"operator": operators.build, "statement": statements.build, "op_bench": cases.build}
+_BUILDERS = {
+    "operator": operators.build,
+    "statement": statements.build,
+    "op_bench": cases.build,
+    "generation": generation.build,
+}
 
 # Not `-m`: the folder that a user runs from may hold a `torch` of its own.
 _TORCHRUN = (

@@ -27,9 +27,9 @@ _MOST_WARNINGS, _WARNING_KEPT = 100, 2000  # different ones, and characters of e
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\b\d+")  # but not those in a word, such as float16
 
 
-def record(request: protocol.Record) -> protocol.Recording:
+def record(request: protocol.Record, builder: Builder | None = None) -> protocol.Recording:
     options = DEVICES[request.build["target"]].for_recording(request.build["options"])
-    builder = Builder({**request.build, "options": options})
+    builder = builder or Builder({**request.build, "options": options})
     device = builder.device
     if request.fill is not None:
         conditions.fill_new_memory(request.fill)

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 CODE = (FunctionType, MethodType, partial, ModuleType, type, staticmethod, classmethod, property)
-_LIBRARIES = ("torch", "torchvision", "numpy", "torchrig")
+_LIBRARIES = ("torch", "torchvision", "numpy", "torchrig", "_pytest", "pluggy")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 

@@ -21,12 +21,12 @@ _AUDIO_SAMPLES = 16_000
 
 def timm(request: Request, model: str, batch: int, repository: str | None = None) -> Model:
     """With no `repository`, the weights are seeded."""
-    os.environ["HF_HUB_OFFLINE"] = "1"
+    folder = files_of(request, repository) if repository else None
     library = extra("timm")
     if not library.is_model(model):
         raise Missing(f"timm {library.__version__} has no model {model}")
-    if repository:
-        file = os.path.join(_folder(request, repository), "model.safetensors")
+    if folder:
+        file = os.path.join(folder, "model.safetensors")
         module = library.create_model(model, True, pretrained_cfg_overlay={"file": file})
     else:
         module = redraw_weights(library.create_model(model))
@@ -38,8 +38,8 @@ def timm(request: Request, model: str, batch: int, repository: str | None = None
 
 
 def hf(request: Request, repository: str, batch: int, sequence: int | None = None) -> Model:
-    os.environ["HF_HUB_OFFLINE"] = "1"
-    library, folder = extra("transformers"), _folder(request, repository)
+    folder = files_of(request, repository)
+    library = extra("transformers")
     if request.axes["mode"] == "script":
         raise Unsupported("TorchScript can't script transformers' models")
     config = library.AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -57,7 +57,9 @@ def hf(request: Request, repository: str, batch: int, sequence: int | None = Non
     return Model(_FirstOutput(network, list(inputs)), tuple(inputs.values()), mean_square)
 
 
-def _folder(request: Request, repository: str) -> str:
+def files_of(request: Request, repository: str) -> str:
+    """Ask before importing a library, which must not look for them on the hub."""
+    os.environ["HF_HUB_OFFLINE"] = "1"
     return os.path.join(request.files, hub_folder(repository))
 
 

@@ -128,6 +128,10 @@ class DockerRuntime:
             grants |= target.local_grants(spec.options, spec.variables)
         settings["mounts"] += grants.pop("mounts", [])
         settings["environment"] |= grants.pop("environment", {})
+        if "network_mode" not in grants:
+            settings["hostname"] = (
+                "localhost"  # torchrun and gloo look it up, with no server to ask
+            )
         return {**settings, **grants}
 
     def start(self, arguments: Sequence[str], variables: Mapping[str, str]) -> "ExecProcess":

@@ -1,0 +1,82 @@
+"""How often the verdicts on whole programs are wrong.
+
+Runs are kept under --out, and a later call makes only those that are missing.
+"""
+
+import argparse
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import yaml
+
+from calibrate import beside_hogs
+from driver import TORCHRIG, Figure, alarms, conclude, share
+from torchrig.results.document import Result
+from torchrig.results.files import read_result
+
+SCRIPTS = Path(__file__).parent / "scripts"
+TIMED_RUNS = (("quiet", 0), ("hogs", 2))
+KINDS, FAULTS = ["adam", "sgd", "transformer", "bfloat16"], ["rate", "late", "accumulates"]
+# Another release, and narrower vectors, which sum in another order.
+ROUNDS_OTHERWISE = "2.14.1,env.ATEN_CPU_CAPABILITY=avx2,env.ONEDNN_MAX_CPU_ISA=AVX2"
+
+
+def result_of(folder: Path, cases: list[object], *arguments: object) -> Result:
+    if not (folder / "result.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        (path := folder / "suite.yaml").write_text(yaml.safe_dump({"cases": cases}))
+        words = [*arguments, path, "--runtime", "venv", "--out", folder]
+        subprocess.run([*TORCHRIG, *map(str, words)], cwd=SCRIPTS, stdout=subprocess.DEVNULL)
+    return read_result(folder / "result.json")
+
+
+def times(out: Path) -> Iterator[Figure]:
+    params = {"kind": ["loop", "memory", "forks"], "percent": [0, 2.5, 10]}
+    cases: list[object] = [
+        {"name": "work", "command": "python work.py {kind} {percent}", "params": params},
+        {"name": "torch", "command": "python -c 'import torch'"},
+    ]
+    arms = "-e", "cpu,env.EXTRA_WORK=0", "-e", "cpu,env.EXTRA_WORK=1"
+    for name, hogs in TIMED_RUNS:
+        with beside_hogs(hogs, seed=0):
+            result = result_of(out / name, cases, "run", *arms)
+        rows = [each for each in result["comparisons"] if each["ratio"]]
+        equal = [each for each in rows if each["case"].endswith(("torch", "=0]"))]
+        alarmed = alarms({**result, "comparisons": equal})
+        yield share(f"{name}, equal arms: false alarms", len(alarmed), len(equal), most=0.05)
+        same = sum(each["verdict"] == "same" for each in equal)
+        yield share(f"{name}, equal arms: called `same`", same, len(equal), least=0.9)
+        held = sum((each["low"] or 0) <= 1 <= (each["high"] or 0) for each in equal)
+        yield share(f"{name}, equal arms: intervals that hold 1", held, len(equal), least=0.93)
+        for percent, bound in ((10, {"least": 0.95}), (2.5, {"most": 0.05})):
+            found = [
+                e["verdict"] for e in rows if f"={percent}]" in e["case"] and "time" in e["metric"]
+            ]
+            what = f"{name}: {percent}% more work called `slower`"
+            yield share(what, found.count("slower"), len(found), **bound)
+
+
+def outputs(out: Path) -> Iterator[Figure]:
+    entry = {"name": "train", "command": "python train.py {kind} {fault}", "compare": "model.pt"}
+    arms = "-e", "2.13.0,env.FAULT=0", "-e", f"{ROUNDS_OTHERWISE},env.FAULT=1", "--threads", 1
+    for name, params, wanted in (
+        ("twins", {"kind": KINDS, "fault": "none"}, "close"),
+        ("faults", {"kind": "adam", "fault": FAULTS}, "differs"),
+    ):
+        cases: list[object] = [{**entry, "series": {"loss": "loss: (.*)"}, "params": params}]
+        rows = result_of(out / name, cases, "check", *arms)["comparisons"]
+        found = [each["verdict"] for each in rows if each["metric"] == "outputs"]
+        yield share(f"{name} called `{wanted}`", found.count(wanted), len(found), least=1)
+
+
+PARTS = {part.__name__: part for part in (times, outputs)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--out", type=Path, default=Path("results/programs"))
+    parser.add_argument("--only", action="append", choices=PARTS)
+    asked = parser.parse_args()
+    conclude(each for name in asked.only or PARTS for each in PARTS[name](asked.out.absolute()))
