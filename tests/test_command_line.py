@@ -24,12 +24,23 @@ COMMANDS = [
 
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
 def test_help_has_an_example_that_the_command_accepts(words):
-    example = torchrig(*words, "--help").out.partition("Example:\n")[2].split("\n")[0]
-    typed, command = shlex.split(example), group
-    assert typed[: len(words) + 1] == ["torchrig", *words]
+    examples = torchrig(*words, "--help").out.partition("Example:\n")[2].partition("\n\n")[0]
+    command = group
     for word in words:
         command = command.commands[word]
-    command.make_context(words[-1], typed[len(words) + 1 :])
+    for example in examples.split("\n"):
+        typed = shlex.split(example, comments=True)
+        assert typed[: len(words) + 1] == ["torchrig", *words]
+        command.make_context(words[-1], typed[len(words) + 1 :])
+
+
+def test_help_has_every_command_once_under_its_job_in_a_whole_sentence():
+    jobs = [each.splitlines() for each in torchrig("--help").out.split("\n\n")]
+    jobs = [each for each in jobs if each[0].endswith(":") and each[0][0] != " "][1:]
+    rows = [line.split() for _, *lines in jobs for line in lines if line[2] != " "]
+    assert len(jobs) > 3
+    assert sorted(row[0] for row in rows) == sorted(group.commands)
+    assert not [row for row in rows if row[-1].endswith("...")]
 
 
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])

@@ -7,7 +7,7 @@ import click
 from torchrig.cli import flags
 
 
-@click.command()
+@click.command(short_help="Pin the packages of environments again.")
 @flags.environment_options
 @click.option("--upgrade", is_flag=True, help="Move every pin to the newest version allowed.")
 @flags.data_format_option
@@ -23,7 +23,7 @@ def lock(upgrade: bool, format_: str, **given: Any) -> None:
     building.lock(flags.record(options.EnvironmentOptions, given), upgrade, format_)
 
 
-@click.command()
+@click.command(short_help="Build environments ahead of a run.")
 @flags.environment_options
 @flags.data_format_option
 def build(format_: str, **given: Any) -> None:
@@ -38,7 +38,7 @@ def build(format_: str, **given: Any) -> None:
     building.build(flags.record(options.EnvironmentOptions, given), format_)
 
 
-@click.command()
+@click.command(short_help="Remove the venvs and images that torchrig built.")
 @flags.environment_options
 @click.option("--dry-run", is_flag=True, help="Only say what would be removed.")
 @flags.data_format_option

@@ -33,7 +33,27 @@ def _before_click() -> Iterator[None]:
 _LEAST_ADDRESS_SPACE = 256 << 20
 
 
+_JOBS = {
+    "Find out whether a change is safe": ("upgrade", "check", "run", "timeit", "exec"),
+    "Find the cause of a change": ("reproduce", "bisect", "explain"),
+    "Read and share results": ("report", "export", "validate"),
+    "Prepare the machine and its environments": ("list", "doctor", "lock", "build", "clean"),
+    "Run benchmarks that were written for other tools": ("ops", "sweep", "overhead", "infer"),
+}
+
+
 class _Group(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, names in _JOBS.items():
+            rows = [
+                (name.ljust(width), self.commands[name].get_short_help_str(limit=200))
+                for name in names
+                if name in self.commands
+            ]
+            with formatter.section(job):
+                formatter.write_dl(rows)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _before_click():
             return super().parse_args(ctx, args)
@@ -53,14 +73,19 @@ class _Group(click.Group):
             ) from error
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Group,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="`torchrig COMMAND --help` has each command's flags and an example.",
+)
 @click.version_option(__version__, prog_name="torchrig")
 def torchrig() -> None:
     """Find what gets slower, faster or wrong when PyTorch's environment changes.
 
     \b
     Example:
-      torchrig run quick -e 2.13.0 -e 2.14.1
+      torchrig check tests/ -e 2.13.0 -e 2.14.1    # do my tests still pass?
+      torchrig run quick -e 2.13.0 -e 2.14.1       # did anything get slower?
     """
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _result_argument = click.argument("path", metavar="RESULT", type=Path)
 
 
-@click.command()
+@click.command(short_help="Run a result again, and say which findings held.")
 @_result_argument
 @flags.case_options
 @click.option("--run", metavar="ID", help="Which run of a merged result.")
@@ -38,7 +38,7 @@ def reproduce(path: Path, run: str | None, **given: Any) -> None:
     investigating.reproduce(path, run, _rebuilding(given))
 
 
-@click.command()
+@click.command(short_help="Rank a case's operators by their share of the change.")
 @_result_argument
 @flags.case_options
 @click.option("--arm", metavar="LABEL", help="The candidate, if the result has several.")

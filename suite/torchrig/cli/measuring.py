@@ -7,7 +7,7 @@ import click
 from torchrig.cli import flags
 
 
-@click.command()
+@click.command(short_help="Compare the speed, memory and outputs of a suite of cases.")
 @click.argument("suites", nargs=-1, metavar="[SUITE, FILE or FOLDER]...")
 @flags.environment_options
 @flags.selection_options
@@ -29,7 +29,7 @@ def run(suites: tuple[str, ...], **given: Any) -> None:
     measuring.run(suites, flags.record(options.RunOptions, given))
 
 
-@click.command()
+@click.command(short_help="Do the same for a few lines of Python.")
 @click.argument("statements", nargs=-1, required=True, metavar="STMT...")
 @click.option("-s", "--setup", multiple=True, help="Python that runs once, untimed. May repeat.")
 @flags.environment_options
@@ -48,7 +48,11 @@ def timeit(statements: tuple[str, ...], setup: tuple[str, ...], **given: Any) ->
     measuring.timeit(statements, setup, flags.record(options.RunOptions, given))
 
 
-@click.command("exec", context_settings={"allow_interspersed_args": False})
+@click.command(
+    "exec",
+    context_settings={"allow_interspersed_args": False},
+    short_help="Do the same for a whole program.",
+)
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 @flags.environment_options
 @flags.program_options
@@ -69,7 +73,9 @@ def execute(**given: Any) -> None:
     measuring.execute(flags.record(options.RunOptions, given))
 
 
-@click.command(cls=flags.WithProgram)
+@click.command(
+    cls=flags.WithProgram, short_help="Compare tests, outputs and warnings, with no timing."
+)
 @click.argument("subjects", nargs=-1, metavar="[SUITE, FILE, FOLDER or STMT]... [-- COMMAND...]")
 @click.option("-s", "--setup", multiple=True, help="Python that runs once before each statement.")
 @flags.environment_options
@@ -95,7 +101,7 @@ def check(subjects: tuple[str, ...], setup: tuple[str, ...], **given: Any) -> No
     measuring.check(subjects, setup, flags.record(options.RunOptions, given))
 
 
-@click.command()
+@click.command(short_help="Measure this machine's noise, and check its setup.")
 @flags.environment_options
 @flags.data_format_option
 def doctor(format_: str, **given: Any) -> None:

@@ -12,7 +12,11 @@ from torchrig.compat.overhead import flags as overhead_flags
 from torchrig.compat.sweep import flags as sweep_flags
 
 
-@click.command(cls=ops_flags.Command, params=[*ops_flags.PARAMS])
+@click.command(
+    cls=ops_flags.Command,
+    params=[*ops_flags.PARAMS],
+    short_help="Run files that were written for operator_benchmark.",
+)
 @flags.environment_options
 @flags.selection_options
 @flags.measuring_options
@@ -28,7 +32,11 @@ def ops(**given: Any) -> None:
     command.run(flags.record(options.OpsOptions, given))
 
 
-@click.command(cls=sweep_flags.Command, params=[*sweep_flags.PARAMS])
+@click.command(
+    cls=sweep_flags.Command,
+    params=[*sweep_flags.PARAMS],
+    short_help="Run models as TorchBench's run_sweep.py does.",
+)
 @flags.environment_options
 @flags.variant_options
 @flags.measuring_options
@@ -44,7 +52,11 @@ def sweep(**given: Any) -> None:
     command.run(flags.record(command.SweepOptions, given), long_flags(click.get_current_context()))
 
 
-@click.command(cls=overhead_flags.Command, params=[*overhead_flags.PARAMS])
+@click.command(
+    cls=overhead_flags.Command,
+    params=[*overhead_flags.PARAMS],
+    short_help="Measure what RecordFunction costs.",
+)
 @click.option(
     "--threads",
     metavar="1,4,all",

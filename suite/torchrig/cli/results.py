@@ -61,7 +61,7 @@ def report(**given: Any) -> None:
     results.report(flags.record(results.ReportOptions, given))
 
 
-@click.command()
+@click.command(short_help="Convert results, or write a case as a script for a bug report.")
 @_inputs_argument
 @click.option(
     "--to", "format_", type=click.Choice([*EXPORTS, "script"]), required=True, help="The format."
