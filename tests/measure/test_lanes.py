@@ -238,7 +238,7 @@ def test_a_finding_is_shown_once_as_soon_as_it_is_decided_and_the_time_left_fall
             pool.step_ns["b"] = {"x": 2000, "y": round(800 * noise)}.get(case, 1000)
 
     def measured(entry, run_state):
-        shown.extend((entry["round"], line) for line in early_findings(entry, run_state))
+        shown.extend((entry["round"], line) for line in early_findings(entry, run_state, set()))
 
     watching = {"measured": measured, "round": lambda _number, _cases, it: left.append(it)}
     progress = SimpleNamespace(**vars(QUIET) | watching)

@@ -116,3 +116,51 @@ def test_styles_are_neither_written_nor_shown_by_a_run(tmp_path):
     write_result(styled(2), path := tmp_path / "result.json")
     assert "[1mbold" not in path.read_text() + render(styled(2), "terminal")
     assert json.loads(path.read_text()) == read_result(path)
+
+
+def warned(texts):
+    result = checked({f"case{n}": (1, 1) for n in range(len(texts))})
+    for n, found in enumerate(texts):
+        warnings = [{"category": "FutureWarning", "text": t, "during": "step"} for t in found]
+        row_of(result, f"case{n}", "warnings").update(verdict="new", warnings=warnings)
+    return result
+
+
+@pytest.mark.parametrize("format", ["terminal", "markdown"])
+def test_one_warning_in_many_cases_is_one_finding(format):
+    report = render(warned([[f"it will go, in /tmp/{n}.py"] for n in range(12)]), format)
+    report = " ".join(report.split())
+    assert "but 12 cases give a new warning." in report
+    assert "There is a new warning in 12 cases." in report
+    assert report.count("it will go") == 2  # in the answer, and in the list
+    assert "and 9 more" in report
+    assert "case3" not in report
+
+
+def test_other_warnings_stay_apart_and_the_commonest_comes_first():
+    [answer] = json.loads(render(warned([["rare", "often"], ["often"]]), "json"))["answers"]
+    assert answer["sentence"].endswith("but there are 2 new warnings.")
+    assert [each["cases"] for each in answer["findings"]] == [["case0", "case1"], ["case0"]]
+
+
+@pytest.mark.parametrize("format", ["terminal", "markdown", "compare", "html"])
+@pytest.mark.parametrize(
+    ("compared", "line"),
+    [("test", "tests: 2 passed in both arms"), ("exit status", "programs: 2 gave the same exit")],
+)
+def test_outputs_that_were_not_compared_do_not_agree(format, compared, line):
+    result = checked({"a": (1, 1), "b": (1, 1)})
+    for case in "ab":
+        row_of(result, case)["details"] = {"compared": compared}
+    report = render(result, format).lower()
+    assert line in report
+    assert "outputs: not compared" in report
+    assert "all agree" not in report
+    assert 'data-outcome="identical"' not in report
+
+
+def test_tests_are_not_counted_among_the_outputs_that_agree():
+    result = checked({"a": (1, 1), "b": (1, 1)})
+    row_of(result, "a")["details"] = {"compared": "test"}
+    lines = "tests: 1 passed in both arms\n  outputs: all agree (1 identical, 0 close)"
+    assert lines in render(result, "terminal")

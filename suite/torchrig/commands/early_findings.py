@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 
 from torchrig.measure.run_state import ArmRecord, Entry, RunState
+from torchrig.metrics.new_warnings import warning_key
 from torchrig.metrics.registry import metrics_of
 from torchrig.report.figures import change, ratio_interval
+from torchrig.report.text import visible_lines
 from torchrig.results.document import FAILURES, TIME
 from torchrig.results.text import visible
 from torchrig.stats.intervals import exponentiated
 from torchrig.stats.verdicts import Rule
 
 
-def early_findings(entry: Entry, run_state: RunState) -> Iterator[str]:
+def early_findings(entry: Entry, run_state: RunState, told: set[object]) -> Iterator[str]:
+    """`told` gathers the warnings, each of which is told for its first case alone."""
     record, plan = run_state.cases[entry["case"]], run_state.plan
     if "alone" in entry:
         yield visible(f"  {record.case.id}: {entry['alone']}, but not alone.")
@@ -23,8 +26,10 @@ def early_findings(entry: Entry, run_state: RunState) -> Iterator[str]:
             texts.append(f"{outcome['status'].replace('_', ' ')}: {outcome['reason']}")
         if "outputs" in outcome and outcome["outputs"]["verdict"] == "differs":
             texts.append(f"outputs differ: {outcome['outputs']['reason']}")
-        if outcome.get("new_warnings"):
-            texts.append("a new warning")
+        for each in outcome.get("new_warnings", ()):
+            if (key := (arm.label, warning_key(each))) not in told:
+                told.add(key)
+                texts.append(f"a new {each['category']}: {visible_lines(each['text'])[0]}")
         has_left = record.done == (seen.settled_at or plan.max_rounds)
         if arm.baseline and has_left and not (seen.failure or record.arms[arm.baseline].failure):
             texts += _changes(record.arms[arm.baseline], seen, plan.rule)

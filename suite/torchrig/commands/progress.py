@@ -23,6 +23,7 @@ class Display:
         self, announce: Callable[[Entry], None] | None = None, findings: bool = False
     ) -> None:
         self._announce, self._findings = announce, findings
+        self._told: set[object] = set()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         # No refreshing thread: it would take a core while a block is being timed.
         self._bar = Progress(
@@ -73,7 +74,7 @@ class Display:
             if drawn:
                 self._bar.start()
         elif self._findings:
-            for line in early_findings(entry, run_state):
+            for line in early_findings(entry, run_state, self._told):
                 self.note(line)
 
     def note(self, text: str) -> None:

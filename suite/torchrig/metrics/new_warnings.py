@@ -12,9 +12,12 @@ _INCIDENTAL = re.compile(r"\(Triggered internally at .*|\S*/\S*|0x[0-9a-f]+|\b\d
 
 def new_warnings(baseline: Sequence[Warned], candidate: Sequence[Warned]) -> list[Warned]:
     """Each once. The same text in another category is new: FutureWarning is shown by default."""
-    known = set(map(_key, baseline))
-    return list({_key(each): each for each in candidate if _key(each) not in known}.values())
+    known = set(map(warning_key, baseline))
+    return list(
+        {warning_key(each): each for each in candidate if warning_key(each) not in known}.values()
+    )
 
 
-def _key(warned: Warned) -> tuple[str, str]:
+def warning_key(warned: Warned) -> tuple[str, str]:
+    """Equal for two warnings of the same thing."""
     return warned["category"], _INCIDENTAL.sub("", warned["text"]).lower()

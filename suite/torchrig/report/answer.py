@@ -10,7 +10,7 @@ from torchrig.report.figures import percent, value_of
 from torchrig.report.findings import WARNED, Finding, find
 from torchrig.report.folding import folded
 from torchrig.report.notes import margins
-from torchrig.report.points import DOUBTS, GAINS, HARMS, Point, points_of
+from torchrig.report.points import DOUBTS, GAINS, HARMS, Point, points_of, warning_points
 from torchrig.report.text import counted, listed, quoted, unquoted
 from torchrig.results.checks import untimed_arms
 from torchrig.results.document import FAILURES, TIME, Result
@@ -20,7 +20,7 @@ from torchrig.results.shards import missing_shards
 Outcome = Literal["pass", "fail", "inconclusive"]
 
 # How many findings of each sort an answer names. With the sentences they fit a laptop's screen.
-_NAMED = ((HARMS, 6), ((WARNED,), 1), (DOUBTS, 3), (GAINS, 1))
+_NAMED = ((HARMS, 6), ((WARNED,), 2), (DOUBTS, 3), (GAINS, 1))
 _ENDED = {"interrupted": "the run was interrupted", "failed": "the run failed before its end"}
 
 
@@ -112,6 +112,7 @@ def _answer(
     points = [
         point for rows in _by_case(folded(findings)).values() for point in points_of(rows, timed)
     ]
+    points += warning_points(findings)
     coverage = Coverage(_by_case(findings), points)
     whole = list(dict.fromkeys([*gaps[baseline], *gaps[arm]]))
     if not coverage.cases:
@@ -218,7 +219,8 @@ def _passing(coverage: Coverage, points: Sequence[Point], margin: float | None) 
         text += f", and {'none is' if len(coverage.cases) > 1 else 'is not'} {coverage.compared}"
         text += f" by more than {percent(margin)}" if margin else ""
     if warned := _ordered(points, (WARNED,)):
-        text += f", but {warned[0].clause}"
+        several = f"there are {len(warned):,} new warnings"
+        text += f", but {warned[0].clause if len(warned) == 1 else several}"
     return f"{text}."
 
 

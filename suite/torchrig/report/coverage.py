@@ -30,7 +30,7 @@ class Coverage:
             each.comparison
             for each in self._judged(OUTPUTS.name)
             if each.comparison
-            and each.outcome in OUTPUTS.passing
+            and each.comparison["verdict"] in OUTPUTS.passing
             and each.case not in self._having(MISMATCHED)
         ]
         every = [e.comparison for found in rows.values() for e in found if e.comparison]
@@ -99,7 +99,9 @@ class Coverage:
             first = f"{count:,} {'is' if count == 1 else 'are'} {word}"
             yield f"{listed([first, *(f'{count:,} {word}' for count, word in rest)])}."
         if warned := counts.get(WARNED):
-            yield f"There are new warnings in {counted(warned, 'case')}."
+            kinds = sum(each.outcome == WARNED for each in self._points)
+            what = "is a new warning" if kinds == 1 else f"are {kinds:,} new warnings"
+            yield f"There {what} in {counted(warned, 'case')}."
         if unsupported := counts.get("unsupported"):
             if self._having("unsupported") <= self._tests:
                 yield f"Both arms skip {counted(unsupported, 'other test')}."

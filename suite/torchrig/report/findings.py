@@ -14,7 +14,7 @@ from torchrig.report.cost_figures import CONTEXT, cost_names, from_to, screened_
 from torchrig.report.figures import change, leaked, number, ratio, value_of
 from torchrig.report.rates import rates, tokens_a_second
 from torchrig.report.text import counted
-from torchrig.results.checks import is_check, is_mended
+from torchrig.results.checks import is_check, is_mended, is_without_outputs
 from torchrig.results.document import (
     FAILURES,
     FIRST_CALL,
@@ -32,6 +32,7 @@ WARNED: Final = "warned"
 UNCHECKED: Final = "unchecked"
 NOTED: Final = "notes"
 MENDED: Final = "mended"
+PASSED: Final = "passed"  # a test or a program of which no output was compared
 
 # A report's word for a check's verdict. One that is not here, such as no new warning, has none.
 _CHECKED: Final[dict[str, str]] = {
@@ -59,6 +60,7 @@ MARKS: Final = {
     "same": "=",
     "close": "≈",
     "identical": "=",
+    PASSED: "✓",
     "measured": "•",
 }
 _RANKS = {outcome: rank for rank, outcome in enumerate(MARKS)}
@@ -129,7 +131,7 @@ class Finding:
             return "measured"
         unjudged = "undecided" if self.comparison["paired"] else "unpaired"
         verdict = self.comparison["verdict"] or unjudged
-        return _CHECKED.get(verdict, verdict)
+        return _word(self.comparison) or verdict
 
     @property
     def rank(self) -> int:
@@ -137,7 +139,7 @@ class Finding:
 
     @property
     def outcomes(self) -> list[str]:
-        checked = (_CHECKED.get(str(row["verdict"])) for row in self.checks.values())
+        checked = map(_word, self.checks.values())
         found = [self.outcome, *filter(None, checked), *[MISMATCHED] * self.mismatched]
         return list(dict.fromkeys(found))
 
@@ -299,6 +301,12 @@ class Finding:
         if not self.comparison or problem.reason.endswith(f" in {arm}"):
             return status
         return f"{status} in {'both' if len(problem.arms) > 1 else arm}"
+
+
+def _word(row: Comparison) -> str | None:
+    if row["verdict"] in OUTPUTS.passing and is_without_outputs(row):
+        return PASSED
+    return _CHECKED.get(str(row["verdict"]))
 
 
 def agreement(outputs: Agreement) -> str:

@@ -8,11 +8,11 @@ from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import Difference, differences
 from torchrig.report.explanations import explanation_tables
 from torchrig.report.figures import ratio
-from torchrig.report.findings import MARKS, find
+from torchrig.report.findings import MARKS, WARNED, find
 from torchrig.report.markup import block, code, grid, prose
 from torchrig.report.outline import Listing, Table, outline, trend_tables
 from torchrig.report.summary import Group, summarise
-from torchrig.report.text import unquoted
+from torchrig.report.text import counted, unquoted
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 from torchrig.results.trend import trends
@@ -136,7 +136,11 @@ def _listing(listing: Listing) -> str:
         )
         more = f" and {entry.more_cases:,} more" if entry.more_cases else ""
         reason = f": {prose(entry.reason[0])}" if entry.reason else ""
-        items.append(f"- {cases}{more} — {prose(entry.what)}{reason}")
+        who, what = cases + more, prose(entry.what) + reason
+        if listing.outcome == WARNED:
+            items.append(f"- {what} — {counted(entry.count, 'case')}: {who}")
+        else:
+            items.append(f"- {who} — {what}")
         if lines := entry.traceback or entry.reason[1:]:
             items += [f"  {line}".rstrip() for line in block(lines, "text").split("\n")]
     return "\n".join(items) + _left_out(listing.left_out)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchrig.report.checks import statements
+from torchrig.report.checks import gathered
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, value_of
 from torchrig.report.findings import MARKS, MISMATCHED, NOTED, WARNED, Finding
 from torchrig.report.summary import Group, Kind
@@ -15,6 +15,8 @@ from torchrig.results.text import visible
 from torchrig.results.trend import Point, Trend
 
 TRACEBACK_LINES = 4  # the failing call and the error; the page has the rest
+
+_WARNED_CASES = 3  # a warning is one finding, and these are examples; the page has the rest
 
 _TITLES = {WARNED: "new warnings"}
 
@@ -51,6 +53,10 @@ class Entry:
     what: str
     reason: list[str]
     traceback: list[str]
+
+    @property
+    def count(self) -> int:
+        return len(self.cases) + self.more_cases
 
 
 @dataclass(frozen=True)
@@ -133,26 +139,23 @@ def _rate(finding: Finding) -> str:
 
 def check_listings(group: Group, limit: int, quiet_limit: int) -> dict[str, Listing]:
     """By outcome. Each text is told once, with its cases."""
-    found: dict[str, dict[tuple[str, str], dict[str, str]]] = defaultdict(dict)
-    for finding in group.findings:
-        for each in statements(finding):
-            cases = found[each.outcome].setdefault((each.what, each.text), {})
-            both = cases.get(finding.case, each.during) != each.during
-            cases[finding.case] = "in setup and step" if both else each.during
+    found = gathered(group.findings)
     listings = {}
     for outcome in filter(found.__contains__, MARKS):
-        alike = list(found[outcome].items())
+        alike = found[outcome]
         most_texts = quiet_limit if outcome == NOTED else limit
         most = max(1, (limit if outcome == MISMATCHED else quiet_limit) // len(alike))
+        if outcome == WARNED:
+            most = _WARNED_CASES
         entries = [
             Entry(
                 [(visible(case), during) for case, during in list(cases.items())[:most]],
                 max(0, len(cases) - most),
-                visible(what),
-                visible_lines(text) if text else [],
+                visible(each.what),
+                visible_lines(each.text) if each.text else [],
                 [],
             )
-            for (what, text), cases in alike[:most_texts]
+            for each, cases in alike[:most_texts]
         ]
         left_out = sum(len(cases) for _, cases in alike[most_texts:])
         listings[outcome] = Listing(outcome, entries, left_out)

@@ -10,20 +10,20 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from torchrig import __version__
-from torchrig.metrics.registry import WARNINGS
+from torchrig.metrics.registry import OUTPUTS, WARNINGS
 from torchrig.report import figures, notes
 from torchrig.report.answer import answers
 from torchrig.report.checks import difference_cells
 from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import differences, hardware_by_environment
 from torchrig.report.explanations import explanation_tables
-from torchrig.report.findings import CHANGES, MARKS, WARNED, Finding, find
+from torchrig.report.findings import CHANGES, MARKS, MISMATCHED, WARNED, Finding, find
 from torchrig.report.outline import check_listings
 from torchrig.report.page_data import DECIMALS, page_data, remark
 from torchrig.report.points import HARMS
 from torchrig.report.summary import OUTPUT_COUNTS, Group, Kind, summarise, tally
 from torchrig.report.text import counted, unquoted
-from torchrig.results.checks import is_check, untimed_arms
+from torchrig.results.checks import is_check, is_without_outputs, untimed_arms
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 
@@ -111,8 +111,12 @@ def _tiles(result: Result, findings: list[Finding]) -> dict[str, int]:
     counts, untimed = tally(findings), untimed_arms(result)
     judged = any(each["paired"] and not is_check(each) for each in result["comparisons"])
     usual = [*_ALWAYS_COUNTED * judged, *_ALWAYS_CHECKED * bool(untimed), "failed"]
+    # A zero would claim too much where nothing of the kind was compared.
     if not any(WARNINGS.name in each.checks for each in findings):
-        usual = [name for name in usual if name != WARNED]  # a zero would claim too much
+        usual = [name for name in usual if name != WARNED]
+    outputs = [each.checks[OUTPUTS.name] for each in findings if OUTPUTS.name in each.checks]
+    if outputs and all(map(is_without_outputs, outputs)):
+        usual = [name for name in usual if name not in (MISMATCHED, *OUTPUTS.passing)]
     return {
         name: counts.get(name, 0)
         for name in MARKS

@@ -13,7 +13,7 @@ from torchrig.report.commands import Commands
 from torchrig.report.cost_figures import written
 from torchrig.report.curves import curves_of
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, scale, value_of
-from torchrig.report.findings import MARKS, MISMATCHED, UNCHECKED, Finding, agreement
+from torchrig.report.findings import MARKS, MISMATCHED, PASSED, UNCHECKED, Finding, agreement
 from torchrig.report.rates import rates, tokens_a_second
 from torchrig.report.summary import Group, Kind, counted_under
 from torchrig.report.sustained import sustained_run
@@ -106,7 +106,7 @@ def _finding(finding: Finding, case: int, group: int, counted: list[str]) -> dic
             "rounds": finding.comparison and (finding.comparison["rounds"] or None),
             "beside": {title: _column(each) for title, each in finding.beside.items()} or None,
             "remark": remark(finding),
-            "agree": outputs and outputs["agree"],
+            "agree": None if PASSED in finding.outcomes else outputs and outputs["agree"],
             "outputs": visible(agreement(outputs)) if outputs and outputs["agree"] else None,
             "statements": [
                 (each.outcome, visible(f"{each.what} {each.during}".strip()), _lines(each.text))

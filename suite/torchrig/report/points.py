@@ -1,4 +1,4 @@
-"""What an answer says of one case: each harm, doubt and gain, as a clause with a name in it."""
+"""What an answer says of a case: each harm, doubt and gain, as a clause with a name in it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from torchrig.metrics.every_round import FIRST_TOKEN, PER_TOKEN, printed_metric
 from torchrig.metrics.registry import METRICS, OUTPUTS, metric_named
 from torchrig.metrics.startup import IMPORT_TIME
 from torchrig.metrics.sustained_time import SUSTAINED_TIME
-from torchrig.report.checks import statements
+from torchrig.report.checks import gathered, statements
 from torchrig.report.cost_figures import title_of
 from torchrig.report.figures import change
 from torchrig.report.findings import MENDED, MISMATCHED, UNCHECKED, WARNED, Finding
@@ -80,6 +80,15 @@ def points_of(rows: Sequence[Finding], timed: bool) -> list[Point]:
     return list({(each.outcome, each.clause): each for each in found}.values())
 
 
+def warning_points(findings: Sequence[Finding]) -> Iterator[Point]:
+    """One for each warning, however many cases give it."""
+    for each, found in gathered(findings).get(WARNED, ()):
+        cases = tuple(found)
+        who = f"{len(cases):,} cases give" if len(cases) > 1 else f"{quoted(cases[0])} gives"
+        detail = f"{quoted(each.what)}: {quoted(visible_lines(each.text)[0])}"
+        yield Point(WARNED, cases, "warnings", f"{who} a new warning", detail, len(cases))
+
+
 def _is_early(finding: Finding) -> bool:
     rounds = finding.comparison["rounds"] if finding.comparison else 0
     return (finding.metric, finding.outcome) == (TIME, "undecided") and rounds < FIRST_LOOK
@@ -93,9 +102,6 @@ def _checked(finding: Finding) -> Iterator[Point]:
             own = " than in eager mode" * ("eager" in each.what)
             clause = f"{name} gives other outputs{own}"
             yield Point(MISMATCHED, cases, OUTPUTS.name, clause, text, weight=not own)
-        elif each.outcome == WARNED:
-            detail = f"{quoted(each.what)}: {text}"
-            yield Point(WARNED, cases, "warnings", f"{name} gives a new warning", detail)
         elif each.outcome == UNCHECKED:
             clause = f"the outputs of {name} could not be checked"
             if each.text.startswith(FLAKY):

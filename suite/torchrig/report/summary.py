@@ -10,13 +10,13 @@ from torchrig.metrics.registry import OUTPUTS, metric_named
 from torchrig.report.checks import summary_lines
 from torchrig.report.cost_figures import title_of
 from torchrig.report.figures import ratio
-from torchrig.report.findings import MARKS, UNCHECKED, Finding
+from torchrig.report.findings import MARKS, PASSED, UNCHECKED, Finding
 from torchrig.report.folding import folded
 from torchrig.report.text import counted
 from torchrig.results.document import COMPILE, TIME
 from torchrig.results.text import visible
 
-OUTPUT_COUNTS = (UNCHECKED, *OUTPUTS.passing)  # these have a line of their own
+OUTPUT_COUNTS = (UNCHECKED, *OUTPUTS.passing, PASSED)  # these have a line of their own
 
 
 class Kind(NamedTuple):

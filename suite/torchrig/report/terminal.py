@@ -12,10 +12,10 @@ from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import differences
 from torchrig.report.explanations import explanation_tables
 from torchrig.report.figures import ratio
-from torchrig.report.findings import MARKS, find
-from torchrig.report.outline import Listing, Table, outline, trend_tables
+from torchrig.report.findings import MARKS, WARNED, find
+from torchrig.report.outline import Entry, Listing, Table, outline, trend_tables
 from torchrig.report.summary import Group, summarise
-from torchrig.report.text import unquoted
+from torchrig.report.text import counted, unquoted
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 from torchrig.results.trend import trends
@@ -224,18 +224,28 @@ def _left_out(count: int) -> Iterator[str]:
 def _listing(listing: Listing) -> Iterator[str]:
     yield from _bold([f"{MARKS[listing.outcome]} {listing.title}"], listing.outcome)
     for entry in listing.entries:
+        if listing.outcome == WARNED:
+            yield from _reason(entry, "  ")
+            names = ", ".join(case + f" ({when})" * bool(when) for case, when in entry.cases)
+            rest = f" and {entry.more_cases:,} more" * bool(entry.more_cases)
+            yield from _dim(_wrap(f"{counted(entry.count, 'case')}: {names}{rest}", "    "))
+            continue
         for case, figure in entry.cases:
             yield from _beside(_fold(case), [f"  {figure}"]) if figure else _fold(case)
         if entry.more_cases:
             yield f"  … and {entry.more_cases:,} more"
-        first, *others = entry.reason or [""]
-        told = [f"{entry.what}: {first}" if first else entry.what, *others]
-        lines = [line for text in told for line in _wrap(text, "    ", "      ")]
-        yield from lines if len(lines) <= _REASON_LINES else [*lines[:_REASON_LINES], "      …"]
+        yield from _reason(entry, "    ")
         for line in entry.traceback:
             pieces = chop_cells(line, WIDTH - 6)[:_REASON_LINES]
             yield from _dim(f"    │ {piece}".rstrip() for piece in pieces)
     yield from _left_out(listing.left_out)
+
+
+def _reason(entry: Entry, indent: str) -> list[str]:
+    first, *others = entry.reason or [""]
+    told = [f"{entry.what}: {first}" if first else entry.what, *others]
+    lines = [line for text in told for line in _wrap(text, indent, f"{indent}  ")]
+    return lines if len(lines) <= _REASON_LINES else [*lines[:_REASON_LINES], f"{indent}  …"]
 
 
 def _notes(found: Sequence[notes.Note], colour: str | None = None) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Tell the rows and runs of checks from those that have figures."""
 
 from torchrig.metrics.registry import CHECKS
-from torchrig.results.document import FAILURES, TEST, Comparison, Result, Run
+from torchrig.results.document import EXIT_STATUS, FAILURES, TEST, Comparison, Result, Run
 
 SAMPLED = "Outputs were only sampled: format 1 compared up to 1,024 values of the first call."
 
@@ -14,6 +14,10 @@ def is_check(comparison: Comparison) -> bool:
 def has_compared(comparison: Comparison, what: str) -> bool:
     """Whether a row of outputs stands only for an exit status, or for a test."""
     return is_check(comparison) and comparison.get("details", {}).get("compared") == what
+
+
+def is_without_outputs(comparison: Comparison) -> bool:
+    return has_compared(comparison, TEST) or has_compared(comparison, EXIT_STATUS)
 
 
 def is_mended(comparison: Comparison) -> bool:
