@@ -10,6 +10,7 @@ COMPILE: Final = "compile"
 # What a row of outputs has `compared`, by its details, if that is less than outputs.
 EXIT_STATUS: Final = "exit status"
 TEST: Final = "test"
+CONFORMANCE: Final = "conformance"  # the suite, its kind of case, and how their ids begin
 FLAKY: Final = "it is flaky: "  # begins the reason of such a test
 
 Scalar = str | int | float | bool | None
@@ -194,6 +195,26 @@ class Difference(TypedDict):
     of: NotRequired[int]
 
 
+Aspect = Literal[
+    "api", "crash", "error", "form", "values", "gradient", "stream", "strides", "warning"
+]
+Reading = Literal["regression", "change", "fix", "warning", "harmless"]
+
+
+class Change(TypedDict):
+    """One thing that the suite `conformance` found in an operator."""
+
+    aspect: Aspect
+    reading: Reading
+    kind: str
+    dtypes: list[str]
+    text: str
+    script: str
+    samples: int
+    reference: NotRequired[str]
+    closer: NotRequired[str | None]
+
+
 class OutputCheck(TypedDict):
     """The fields of a comparison that say how outputs compare."""
 
@@ -203,6 +224,8 @@ class OutputCheck(TypedDict):
     closer: NotRequired[str | None]
     differences: NotRequired[list[Difference]]
     notes: NotRequired[list[str]]
+    findings: NotRequired[list[Change]]
+    called: NotRequired[list[str]]
     details: NotRequired[dict[str, Any]]
 
 
@@ -304,6 +327,8 @@ class Comparison(TypedDict):
     closer: NotRequired[str | None]
     differences: NotRequired[list[Difference]]
     notes: NotRequired[list[str]]
+    findings: NotRequired[list[Change]]
+    called: NotRequired[list[str]]
     sampled: NotRequired[bool]
     warnings: NotRequired[list[NewWarning]]
     details: NotRequired[dict[str, Any]]
