@@ -116,7 +116,7 @@ def time_page(path: Path, chromium: str) -> dict[str, float]:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         steps: dict[str, tuple[Any, str]] = {
             "open": (lambda: page.goto(path.as_uri()), "#table tbody tr"),
-            "first plot": (page.locator("#ratios .plot").scroll_into_view_if_needed, ".point"),
+            "first plot": (page.locator("#trend .plot").scroll_into_view_if_needed, "g .point"),
             "sort": (page.locator(".sort", has_text="Case").click, "[aria-sort]"),
             "search": (
                 lambda: page.fill("#table input", "op2[size=2048]"),

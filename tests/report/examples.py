@@ -265,6 +265,27 @@ def merged() -> Result:
     return as_result([document])
 
 
+def releases() -> Result:
+    """Three releases in one run. The second slows `add` down, and the third `mul`."""
+    labels = ("2.12.1", "2.13.0", "2.14.1")
+    cases = {
+        "add": (1000, 1400, 1400),
+        "mul": (2000, 1000, 1500),
+        LONG_ID: (8e6, 8.08e6, 8.04e6),
+        "rfft": (15_000, 15_000, "failed"),
+    }
+    document = scripted(cases, labels, torch=labels, peak=2**25)
+    for place, each in enumerate(document["environments"]):
+        each["packages"] |= {"nvidia-cudnn-cu13": f"9.2{place}.0.48"}
+        each |= {"python": "3.11.2", "runtime": "venv", "settings": {"commit": f"{place}f" * 20}}
+    figures = {"baseline": 2000.0, "candidate": 1000.0, "share": 1.0, "low": None, "high": None}
+    name = "aten::_scaled_dot_product_flash_attention_for_cpu"
+    operator = figures | {"name": name, "calls": [1, 1], "shapes": []}
+    parts = dict.fromkeys(("inside", "outside", "step"), figures)
+    row_of(document, "mul", "time")["explanation"] = {"operators": [operator], **parts}
+    return document
+
+
 def hostile() -> Result:
     """Text that would act, in every place that takes text."""
     text = HOSTILE[0] + HOSTILE[8]

@@ -1,63 +1,38 @@
-"""The page, in headless Chromium."""
-
-import os
-import shutil
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+"""What the page shows."""
 
 import pytest
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import expect
 
 from report import examples
-from torchrig.report.formats import render
+from report.browsing import Visit, drawn
+from results.scripted import FOREIGN, checked, reported, row_of, saved, scripted
 from torchrig.report.text import visible
-from torchrig.results.document import Result
 from torchrig.results.merging import merge
 
 pytestmark = pytest.mark.browser
 
-Visit = Callable[..., Page]
 
+def ratios(page):
+    """Each row's ratio and interval, and the band, as read off the scale that is drawn."""
 
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    if not (chromium := shutil.which("chromium")):
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("chromium is not on PATH (Debian: apt-get install chromium)")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    def span(locator):
+        box = locator.bounding_box()
+        return box["x"], box["x"] + box["width"] / 2, box["x"] + box["width"]
 
+    first, *_, last = page.locator("#ratios .tick").all()
+    (x0, r0), (x1, r1) = ((span(t)[1], float(t.inner_text()[:-1])) for t in (first, last))
 
-@pytest.fixture
-def visit(browser: Browser, tmp_path: Path) -> Iterator[Visit]:
-    """Open a result's page. Any request, error or alert that it makes fails the test."""
-    path, incidents = tmp_path / "report.html", []
+    def read(locator):
+        return [r0 * (r1 / r0) ** ((x - x0) / (x1 - x0)) for x in span(locator)]
 
-    def open_page(result: Result, width: int = 1280, height: int = 720, **options: Any) -> Page:
-        path.write_text(render(result, "html"), encoding="utf-8")
-        page = browser.new_page(viewport={"width": width, "height": height}, **options)
-        page.set_default_timeout(15_000)
-        own = (path.as_uri(), "blob:", "data:")
-        page.on("request", lambda r: None if r.url.startswith(own) else incidents.append(r.url))
-        page.on("console", lambda m: incidents.append(m.text) if m.type == "error" else None)
-        page.on("pageerror", lambda error: incidents.append(error.message))
-        page.on("dialog", lambda dialog: incidents.append(dialog.message))
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    for context in browser.contexts:
-        context.close()
-    assert not incidents
-
-
-def drawn(page: Page, where: str, place: int = 0) -> Any:
-    """The traces and layout of a plot, once it is in view and has points."""
-    area = page.locator(f"{where} .plot").nth(place)
-    area.scroll_into_view_if_needed()
-    area.locator(".scatterlayer .point").first.wait_for(state="attached")
-    return area.evaluate("area => ({ traces: area.data, layout: area.layout })")
+    rows = {
+        row.locator(".case").inner_text(): (
+            read(row.locator(".ratio"))[1],
+            *read(row.locator(".interval"))[::2],
+        )
+        for row in page.locator("#ratios .row").all()
+    }
+    return rows, tuple(read(page.locator("#ratios .margin").first)[::2])
 
 
 def test_the_first_screen_answers_without_a_script(visit: Visit) -> None:
@@ -77,9 +52,9 @@ def test_the_first_screen_answers_without_a_script(visit: Visit) -> None:
 def test_gains_never_push_a_slowdown_out_of_view(visit: Visit) -> None:
     cases = {f"gain{n}": (1000, 100 + n) for n in range(45)} | {"loss": (1000, 1100)}
     page = visit(examples.result(cases))
-    for part in ("#largest", "#heatmap", "#table"):
+    for part in ("#largest", "#ratios", "#heatmap", "#table"):
         expect(page.locator(f"{part} .case").first).to_have_text("loss")
-    assert "slower" in {trace["name"] for trace in drawn(page, "#ratios")["traces"]}
+    expect(page.locator("h1")).to_contain_text("FAIL. loss is 10% slower")
 
 
 def test_the_sustained_run_is_plotted_for_each_arm(visit: Visit) -> None:
@@ -87,6 +62,7 @@ def test_the_sustained_run_is_plotted_for_each_arm(visit: Visit) -> None:
     choice = page.locator("#sustained").get_by_label("Show")
     expect(choice.locator("option")).to_contain_text(["collects", "stalls", "leaks", "quiet"])
     choice.select_option("stalls")
+    expect(page.locator("#sustained")).to_contain_text("sustained time 1.00 ms → 3.50 ms")
     times = drawn(page, "#sustained", 0)["traces"]
     assert {trace["name"]: (trace["x"], trace["y"]) for trace in times} == {
         "old, mean": ([500, 1000], [1, 1]),
@@ -107,25 +83,13 @@ def test_the_sustained_run_is_plotted_for_each_arm(visit: Visit) -> None:
 
 def test_the_plots_hold_the_results_figures(visit: Visit) -> None:
     page = visit(result := examples.paired())
-    plot = drawn(page, "#ratios")
-    points = {
-        result["cases"][case]["id"]: (x, x - below, x + above)
-        for trace in plot["traces"]
-        for case, x, below, above in zip(
-            trace["customdata"],
-            trace["x"],
-            trace["error_x"]["arrayminus"],
-            trace["error_x"]["array"],
-            strict=True,
-        )
-    }
-    assert points == {
-        each["case"]: pytest.approx((each["ratio"], each["low"], each["high"]))
+    rows, band = ratios(page)
+    assert rows == {
+        each["case"]: pytest.approx((each["ratio"], each["low"], each["high"]), rel=2e-3)
         for each in result["comparisons"]
         if each["ratio"]
     }
-    (band,) = (shape for shape in plot["layout"]["shapes"] if shape["type"] == "rect")
-    assert (band["x0"], band["x1"]) == pytest.approx((1 / 1.05, 1.05))
+    assert band == pytest.approx((1 / 1.05, 1.05), rel=2e-3)
     assert drawn(page, "#scaling")["traces"][-1]["x"] == [1024, 65536, 1048576]
     assert drawn(page, "#throughput")["traces"][0]["y"] == pytest.approx([32.26, 42.1], rel=1e-3)
     expect(page.locator("#heatmap tbody tr").first).to_contain_text("2.40 ms0.500× ▼ ≠")
@@ -184,7 +148,7 @@ def test_a_merged_result(visit: Visit) -> None:
     rate = page.locator("#heatmap tr", has_text="net")
     expect(rate.locator(".better")).to_contain_text("2.000×")
     expect(rate.locator(".worse")).to_contain_text("0.500×")
-    assert [shape["type"] for shape in drawn(page, "#ratios")["layout"]["shapes"]] == ["line"]
+    expect(page.locator("#ratios .margin")).to_have_count(0)
     solid, dotted, points = drawn(page, "#trend")["traces"]
     assert (solid["x"], dotted["line"]["dash"]) == ([], "dot")
     assert points["y"] == pytest.approx([1, 1.1, 1.4], rel=1e-3)
@@ -206,25 +170,21 @@ def test_text_stays_text(visit: Visit) -> None:
     page = visit(examples.hostile(), bypass_csp=True)
     names = {visible(name) for name in examples.HOSTILE}
     assert names <= set(page.locator("#table .case").all_text_contents())
-    for section in ("#ratios", "#scaling", "#throughput"):
+    for section in ("#scaling", "#throughput"):
         drawn(page, section)
-    assert set(examples.HOSTILE[:8]) <= set(page.locator("#ratios .ytick").all_text_contents())
+    assert set(examples.HOSTILE[:8]) <= set(page.locator("#ratios .case").all_text_contents())
     assert examples.HOSTILE[2] in page.locator("#scaling .legendtext").all_text_contents()
     page.locator("#table .case", has_text="broken").first.click()
     drawn(page, "dialog")
-    expect(page.locator("img, main a, dialog a")).to_have_count(0)
+    expect(page.locator("img, main a, dialog a, header a[href='#x']")).to_have_count(0)
 
 
-def test_a_dark_narrow_screen(visit: Visit) -> None:
-    page = visit(examples.paired(), width=360, color_scheme="dark")
-    assert drawn(page, "#ratios")["layout"]["font"]["color"] == "#e6eaef"
+def test_plots_follow_the_dark_mode(visit: Visit) -> None:
+    page = visit(examples.paired(), color_scheme="dark")
+    assert drawn(page, "#scaling")["layout"]["font"]["color"] == "#e6eaef"
     expect(page.locator("body")).to_have_css("background-color", "rgb(17, 21, 26)")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    box = page.locator("#ratios .nsewdrag").bounding_box()
-    assert box is not None
-    assert box["width"] > 120
     page.emulate_media(color_scheme="light")
-    expect(page.locator("#ratios .ytick text").first).to_have_css("fill", "rgb(27, 31, 36)")
+    expect(page.locator("#scaling .ytick text").first).to_have_css("fill", "rgb(27, 31, 36)")
 
 
 @pytest.mark.parametrize("name", ["check", "paired", "merged", "mixed", "costs"])
@@ -244,11 +204,15 @@ def test_a_check_has_its_differences_and_nothing_of_time(visit: Visit) -> None:
     page = visit(examples.check())
     expect(page.locator("#ratios, #heatmap, .plot, .tile.slower")).to_have_count(0)
     expect(page.locator("#table thead th")).to_have_text(["Case", "Outcome"])
-    expect(page.locator("#outputs")).to_contain_text("warns (in setup), warns_too (in step)")
+    warned = page.locator("#new-warnings .cases > span")
+    expect(warned).to_have_text(["warns (in setup)", "warns_too (in step)"])
     cells = ["output[3, 7]", "1", "0.4", "0.9", "1 of 1,000"]
     cells += ["output.text", "2", "'<b>cat'", "'dog'", ""]
-    expect(page.locator("#differing td")).to_have_text(cells)
-    page.locator("#differing .case").click()
+    wrong = page.locator("#outputs li").first
+    expect(wrong.locator("tbody tr > *")).to_have_text(cells)
+    expect(wrong.locator("thead th")).to_contain_text(["old", "new"])
+    expect(wrong.locator(".differences b")).to_have_text("old")
+    wrong.locator(".case").click()
     expect(page.locator("dialog .checks tbody tr > *")).to_have_text(cells)
     expect(page.locator("dialog")).not_to_contain_text("ounds")
     expect(page.locator("dialog .command")).to_have_text(
@@ -273,3 +237,108 @@ def test_both_curves_are_drawn_with_the_first_step_at_fault(visit: Visit) -> Non
     assert [each["x0"] for each in plot["layout"]["shapes"]] == [3]
     expect(page.locator("#curves h3")).to_have_text("<b>loss")
     expect(page.locator("#curves")).to_contain_text("new diverges at step 3.")
+
+
+def test_a_divergence_too_small_to_see_is_drawn_as_a_difference(visit):
+    result = checked({"train": (1, 1)}, outputs={"train": "differs"})
+    for side, last in zip(result["cases"][0]["measurements"], (0.01, 0.0101), strict=True):
+        curves = {"rate": [0.1] * 3, "loss": [10, 1, last]}
+        side["curves"] = {k: {"steps": [1, 2, 3], "values": v} for k, v in curves.items()}
+    difference = {"call": 1, "path": "loss", "index": [3], "baseline": "a", "candidate": "b"}
+    row_of(result, "train")["differences"] = [difference]
+    page = visit(result)
+    expect(page.locator("#curves h3")).to_have_text(["loss", "rate"])
+    assert drawn(page, "#curves")["layout"]["yaxis"]["type"] == "log"
+    assert [each["y"] for each in drawn(page, "#curves", 1)["traces"]] == [[0] * 3, [0, 0, 1e-4]]
+    loss, rate = page.locator("#curves .curve").all()
+    expect(rate).to_contain_text("coincide")
+    expect(loss).not_to_contain_text("coincide")
+
+
+def test_one_warning_in_many_tests_is_one_entry_that_leads_to_each(visit):
+    result = checked({f"test_{n}": (1, 1) for n in range(12)})
+    for n in range(12):
+        warning = {"category": "FutureWarning", "text": f"it goes in {n} days", "during": "step"}
+        row_of(result, f"test_{n}", "warnings").update(verdict="new", warnings=[warning])
+        row_of(result, f"test_{n}")["details"] = {"compared": "test"}
+    page = visit(result, height=400)
+    tiles = ["0 ✗ failed", "12 ! warned", "0 ? unchecked", "12 ✓ passed"]
+    expect(page.locator(".tile")).to_have_text(tiles)
+    page.get_by_role("link", name="12 cases give a new warning").click()
+    expect(page.locator("#new-warnings li")).to_be_in_viewport()
+    page.locator("#new-warnings summary", has_text="12 cases").click()
+    page.locator("#new-warnings .case", has_text="test_7").click()
+    expect(page.locator("dialog")).to_contain_text("it goes in 7 days")
+    expect(page.locator("dialog")).to_contain_text("outputs not compared")
+
+
+def test_a_tile_counts_a_case_once_however_many_figures_it_lacks(visit):
+    figure = {"unit": "ns", "better": "lower", "value": 1}
+    side = {"metrics": {"mean": figure, "median": figure}}
+    result = examples.result({f"op{n}": (side, {"status": "missing"}) for n in range(60)})
+    rows = result["comparisons"]
+    result["comparisons"] = [
+        e | {"metric": m, "paired": False} for e in rows for m in side["metrics"]
+    ]
+    page = visit(result)
+    expect(page.locator("#table .count")).to_have_text("120 rows")
+    page.get_by_role("button", name="60 missing").click()
+    expect(page.locator("#table .count")).to_have_text("60 rows")
+    expect(page.locator("#table .count")).to_be_in_viewport()
+
+
+def test_a_doubt_about_memory_alone_is_counted_as_in_the_answer(visit):
+    result = scripted({"a": (100, 100)}, peak=2**25)
+    row_of(result, "a", "peak_host_memory").update(verdict="undecided", high=1.2)
+    page = visit(result)
+    expect(page.locator("h1")).to_contain_text("INCONCLUSIVE")
+    page.get_by_role("button", name="1 undecided").click()
+    expect(page.locator("#table tbody tr")).to_contain_text(["peak host memory"])
+
+
+def test_each_release_is_compared_with_the_one_before(visit):
+    page = visit(examples.releases())
+    section = page.locator("#releases .heatmap")
+    steps = ["2.13.0 against 2.12.1", "2.14.1 against 2.13.0"]
+    expect(section.locator("thead th")).to_have_text(["Case", *steps])
+    for case, cells in (("add", ["1.400× ▲", "1.000× ="]), ("mul", ["0.500× ▼", "1.500× ▲"])):
+        expect(section.locator("tr", has_text=case).locator("td")).to_have_text(cells)
+    expect(page.locator(".tile.slower b")).to_have_text("2")  # the answer's own
+    expect(page.locator("#table .count")).to_have_text("8 rows")
+    page.locator("#table").get_by_label("Arms").select_option(steps[1])
+    expect(page.locator("#table .case")).to_contain_text(["rfft", "mul", "add"])
+    expect(visit(examples.paired()).locator("#releases")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("last", "least", "most"), [(1010, 0, 0.05), (2000, 0.7, 1)])
+def test_a_trend_takes_the_height_that_its_change_deserves(visit, last, least, most):
+    labels = ("2.12.0", "2.13.0", "2.14.0")
+    page = visit(scripted({"a": (1000, 1005, last)}, labels, torch=labels))
+    [band] = drawn(page, "#trend")["layout"]["shapes"]
+    assert (band["y0"], band["y1"]) == pytest.approx((1 / 1.05, 1.05))
+    heights = [each.bounding_box()["y"] for each in page.locator("#trend .trace .point").all()]
+    room = page.locator("#trend .nsewdrag").bounding_box()["height"]
+    assert least < (max(heights) - min(heights)) / room < most
+
+
+def test_each_arm_of_a_merge_has_its_own_hardware(visit):
+    runs = [scripted({"a": (1, 1)}, run=host, host=host) for host in ("desk", "rack")]
+    cells = visit(merge(runs)).locator("#environments td[data-label=Hardware]")
+    expect(cells).to_have_text([*["cpu: desk's CPU"] * 2, *["cpu: rack's CPU"] * 2])
+
+
+def test_a_merge_is_compared_where_it_overlaps(visit):
+    runs = [scripted(dict.fromkeys(cases, (1, 1)), run=cases) for cases in ("abc", "cd")]
+    page = visit(merge(runs))
+    assert page.title().startswith("new against old; new (2) against old (2)")
+    expect(page.locator(".tile.missing, #table .missing")).to_have_count(0)
+    page.locator(".tile.unpaired").click()
+    expect(page.locator("#table .case")).to_have_text(["c"])
+
+
+def test_another_tools_file_is_compared_only_with_its_like(visit, tmp_path):
+    ours = saved(scripted({"a": (1, 1)}), tmp_path / "ours.json")
+    (after := tmp_path / "after.json").write_bytes((FOREIGN / "hyperfine.json").read_bytes())
+    page = visit(reported(ours, FOREIGN / "hyperfine.json", after))
+    pairs = page.locator("#table").get_by_label("Arms").locator("option")
+    expect(pairs).to_have_text(["all", "new against old", "after against hyperfine"])

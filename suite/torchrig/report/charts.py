@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from torchrig.report.cost_figures import cost_names
 from torchrig.report.figures import quantity, ratio, scale
+from torchrig.report.notes import margins
 from torchrig.report.rates import UNITS, rates
 from torchrig.results.document import TIME, Case, Measurement, Metric, Result
 from torchrig.results.text import visible
@@ -33,6 +34,7 @@ class Chart(TypedDict):
     y: str
     joined: bool
     lines: list[tuple[str, list[Dot]]]
+    margin: NotRequired[float | None]  # for multiples of the first point; None if no run had one
 
 
 def _short(value: float) -> float:
@@ -131,10 +133,10 @@ def throughput(result: Result) -> list[Chart]:
 
 
 def history(result: Result) -> list[Chart]:
-    """A chart for each trend. Several points may share a release, so each names its arm."""
+    """A chart for each trend, worst first. Points may share a release, so each names its arm."""
     places = {case["id"]: index for index, case in enumerate(result["cases"])}
-    charts = []
-    for trend in trends(result):
+    charts, known = [], margins(result)
+    for trend in sorted(trends(result), key=lambda each: -each.points[-1].relative):
         dots = [
             Dot(
                 visible(point.at),
@@ -149,5 +151,7 @@ def history(result: Result) -> list[Chart]:
         ]
         title = visible(f"{trend.case} {trend.series}".strip())
         lines = [(visible(trend.series) or TIME, dots)]
-        charts.append(Chart(title=title, x=trend.axis, y="time / first", joined=True, lines=lines))
+        margin = max((known[p.arm] for p in trend.points if p.arm in known), default=None)
+        across, up = trend.axis, "time / first"
+        charts.append(Chart(title=title, x=across, y=up, joined=True, lines=lines, margin=margin))
     return charts

@@ -78,7 +78,9 @@ class Coverage:
         if agree == total:
             text = f"All {total:,} cases have" if total > 1 else "The one case has"
         else:
-            text = f"{agree:,} of {counted(total, 'case')} {'has' if agree == 1 else 'have'}"
+            text = (
+                f"{agree:,} of {counted(total, 'case')} {'has' if 1 in (agree, total) else 'have'}"
+            )
         only_statuses = not differ and all(row["case"] in self._statuses for row in agreeing)
         text += f" the same {EXIT_STATUS if only_statuses else 'outputs'}"
         if any(row.get("sampled") for row in agreeing):

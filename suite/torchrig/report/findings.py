@@ -365,6 +365,8 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
             if metric.column and each.metric == name:
                 beside.setdefault(_pair(each), {})[metric.column] = each
     timed = {_pair(each) for each in findings if each.metric == TIME}
+    # A column that alone leaves its case in doubt needs a row, or no count would show the doubt.
+    decided = {_pair(e) for e in findings if e.metric == TIME and e.outcome in (*CHANGES, "same")}
 
     def completed(each: Finding) -> Finding:
         if each.metric == TIME and each.after:
@@ -390,6 +392,7 @@ def find(result: Result, every_metric: bool = False) -> list[Finding]:
         return (
             each.column is not None
             and each.outcome not in CHANGES
+            and not (each.outcome == "undecided" and _pair(each) in decided)
             and not (each.problems and each.comparison and each.comparison["paired"])
             and (_pair(each) in timed or (each.case, each.arm) in compared)
         )

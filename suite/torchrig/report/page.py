@@ -8,17 +8,16 @@ from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from torchrig import __version__
 from torchrig.metrics.registry import OUTPUTS, WARNINGS
 from torchrig.report import figures, notes
 from torchrig.report.answer import answers
-from torchrig.report.checks import difference_cells
 from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import differences, hardware_by_environment
 from torchrig.report.explanations import explanation_tables
 from torchrig.report.findings import CHANGES, MARKS, MISMATCHED, WARNED, Finding, find
-from torchrig.report.outline import check_listings
 from torchrig.report.page_data import DECIMALS, page_data, remark
 from torchrig.report.points import HARMS
 from torchrig.report.summary import OUTPUT_COUNTS, Group, Kind, summarise, tally
@@ -29,8 +28,12 @@ from torchrig.results.text import visible
 
 _SCRIPTS = (
     "dom",
+    "address",
+    "tables",
     "plots",
     "details",
+    "case_dialog",
+    "outputs",
     "ratios",
     "heatmap",
     "table",
@@ -41,7 +44,7 @@ _SCRIPTS = (
 )
 _ALWAYS_COUNTED = ("slower", "faster", "same", "undecided", "failed", "mismatched")
 _ALWAYS_CHECKED = ("mismatched", "failed", "warned", "unchecked", "close", "identical")
-_LISTED = 100  # texts of one kind; each case's own view has the rest
+_LISTED = 100  # rows of a table of costs; each case's own view has the rest
 _NAMED = 3  # arms in the title
 _LARGEST = 6  # rows in each of the short lists; the table of cases has the rest
 
@@ -64,19 +67,15 @@ def render(result: Result) -> str:
         keep_trailing_newline=True,
     )
     templates.filters.update(visible=visible, remark=remark, kind=Kind.of, unquoted=unquoted)
+    templates.filters.update(with_names=_with_names)
     return templates.get_template("page.html").render(
         title=_title(groups),
         result=result,
         answers=answers(result),
         groups=groups,
         counts=_tiles(result, findings),
-        listings=[(group, check_listings(group, _LISTED, _LISTED)) for group in groups],
-        differing=[
-            (each, row, [difference_cells(found) for found in row["differences"]])
-            for each in findings
-            for row in each.checks.values()
-            if row.get("differences")
-        ],
+        stated={each["outcome"] for each in data["statements"]},
+        has_steps=bool(data["steps"]),
         has_figures=any(each.before or each.after for each in findings),
         largest=largest,
         more_harm=sum(each.outcome in HARMS for each in changed) - len(largest),
@@ -150,6 +149,11 @@ def _largest(changed: list[Finding]) -> list[Finding]:
         harm
         + [each for each in ordered if each.outcome not in HARMS][: max(0, _LARGEST - len(harm))]
     )
+
+
+def _with_names(sentence: str) -> Markup:
+    """An id may be a statement, which would run into the words around it."""
+    return Markup(unquoted(str(escape(sentence)), "<code>{}</code>".format))
 
 
 def _asset(name: str) -> str:

@@ -6,19 +6,20 @@ from statistics import median
 from typing import Any
 
 from torchrig.metrics.every_round import PER_TOKEN
-from torchrig.metrics.registry import METRICS, SUSTAINED
+from torchrig.metrics.registry import METRICS, OUTPUTS, SUSTAINED
 from torchrig.report import charts, notes
-from torchrig.report.checks import difference_cells, statements
+from torchrig.report.checks import difference_cells, gathered, statements
 from torchrig.report.commands import Commands
 from torchrig.report.cost_figures import written
 from torchrig.report.curves import curves_of
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, scale, value_of
-from torchrig.report.findings import MARKS, MISMATCHED, PASSED, UNCHECKED, Finding, agreement
+from torchrig.report.findings import MARKS, MISMATCHED, PASSED, UNCHECKED, Finding, agreement, find
 from torchrig.report.rates import rates, tokens_a_second
-from torchrig.report.summary import Group, Kind, counted_under
+from torchrig.report.summary import Group, Kind, counted_under, summarise
 from torchrig.report.sustained import sustained_run
 from torchrig.report.text import visible_lines
 from torchrig.results.document import FAILURES, Case, Comparison, Measurement, Metric, Result
+from torchrig.results.releases import Pair, lacking_comparisons, neighbours
 from torchrig.results.text import visible
 
 DECIMALS = 3
@@ -26,7 +27,11 @@ DECIMALS = 3
 _CONDITIONS = ("threads", "allocator", "timing", "turns", "host")
 
 
-def page_data(result: Result, groups: Sequence[Group]) -> dict[str, Any]:
+def page_data(result: Result, recorded: Sequence[Group]) -> dict[str, Any]:
+    steps = neighbours(result)
+    derived = _derived(result, steps)
+    groups = [*recorded, *derived]
+    pairs = {(group.baseline, group.arm): index for index, group in enumerate(groups)}
     places = {case["id"]: index for index, case in enumerate(result["cases"])}
     margins, commands = notes.margins(result), Commands(result)
     ranks = sorted({each.prominence for group in groups for each in group.findings})
@@ -43,8 +48,19 @@ def page_data(result: Result, groups: Sequence[Group]) -> dict[str, Any]:
                 "arm": visible(group.arm),
                 "baseline": group.baseline and visible(group.baseline),
                 "margin": margins.get(group.arm),
+                "derived": index >= len(recorded),
+                "counts": group.counts,
+                "means": [(m.kind.name, ratio(m.ratio, DECIMALS), m.scope) for m in group.means],
             }
-            for group in groups
+            for index, group in enumerate(groups)
+        ],
+        "steps": [pairs[pair] for pair in steps if pair in pairs],
+        "statements": [
+            {"outcome": outcome, "what": visible(each.what), "text": _lines(each.text)}
+            | {"group": index, "cases": [(places[case], when) for case, when in cases.items()]}
+            for index, group in enumerate(recorded)
+            for outcome, found in gathered(group.findings).items()
+            for each, cases in found
         ],
         "findings": [
             _finding(finding, places[finding.case], index, counted)
@@ -61,6 +77,13 @@ def page_data(result: Result, groups: Sequence[Group]) -> dict[str, Any]:
     }
 
 
+def _derived(result: Result, steps: Sequence[Pair]) -> list[Group]:
+    """The steps between releases that the result has no comparisons for."""
+    if not (rows := lacking_comparisons(result, steps)):
+        return []
+    return summarise([each for each in find({**result, "comparisons": rows}) if each.comparison])
+
+
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
     """Most fields are empty in most rows, and the page is smaller without them."""
     return {name: value for name, value in fields.items() if value not in (None, "", [])}
@@ -68,18 +91,19 @@ def _present(fields: dict[str, Any]) -> dict[str, Any]:
 
 def remark(finding: Finding) -> str:
     """One line on why a finding is not plainly a ratio and a verdict."""
-    parts = [finding.remark]
+    parts = []
     for problem in finding.problems:
         what, reason = finding.describe(problem), visible_lines(problem.reason)[0]
         parts.append(f"{what}: {reason}" if reason else what)
     for each in statements(finding):
         if each.outcome in (MISMATCHED, UNCHECKED):
             parts.append(f"{each.what}: {visible_lines(each.text)[0]}".removesuffix(": "))
-    return visible("; ".join(filter(None, parts)))
+    return visible("; ".join(filter(None, [*parts, finding.remark])))
 
 
 def _finding(finding: Finding, case: int, group: int, counted: list[str]) -> dict[str, Any]:
     kind, outputs, (low, high) = Kind.of(finding), finding.outputs, finding.interval
+    check = finding.checks.get(OUTPUTS.name)
     interval = ratio_interval(low, high, DECIMALS) if finding.comparison else ""
     if interval and not kind.paired:
         interval += ", drift left out"
@@ -112,6 +136,7 @@ def _finding(finding: Finding, case: int, group: int, counted: list[str]) -> dic
                 (each.outcome, visible(f"{each.what} {each.during}".strip()), _lines(each.text))
                 for each in statements(finding)
             ],
+            "closer": check and visible(check.get("closer") or ""),
             "differences": [
                 [visible(cell) for cell in difference_cells(each)]
                 for row in finding.checks.values()

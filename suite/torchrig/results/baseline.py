@@ -1,6 +1,7 @@
 """`--baseline`: compare with another arm than the one that a result was made with."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from torchrig.errors import InputError
 from torchrig.metrics.registry import OUTPUTS
@@ -38,31 +39,39 @@ def _paired_with(part: Result, label: str) -> Result:
     runs = [
         _marked(run, label, len(part["cases"]) * (len(part["arms"]) - 1)) for run in part["runs"]
     ]
-    analysis = runs[0].get("analysis")
-    rule = analysis and recorded_rule(analysis)
-    timed = is_timed(runs[0])
-    outputs = defaultdict(list)
-    for each in part["comparisons"]:
-        if each["metric"] == OUTPUTS.name and each["paired"]:
-            outputs[each["case"]].append(each)
     comparisons: list[Comparison] = [c for c in part["comparisons"] if c["baseline"] == label]
     comparisons = [each for each in comparisons if each["candidate"] not in moved]
-    for case in part["cases"]:
-        for other in moved:
-            sides = measurement_in(case, label), measurement_in(case, other)
-            row = inferred_outputs(blank_comparison(case["id"], *sides), outputs[case["id"]])
-            if rule and uneven_round(*sides) is None:
-                time, *others = compare(case["id"], *sides, rule)
-                comparisons += [{**time, "outputs": row["outputs"]}, *others]
-            elif timed:
-                comparisons.append(unpaired_comparison(case["id"], *sides, TIME))
-            comparisons += [row] if outputs[case["id"]] else []
+    comparisons += paired_anew(part, [(label, other) for other in moved], len(part["arms"]) - 1)
     return {
         **part,
         "runs": runs,
         "arms": [{**a, "baseline": None if a["label"] == label else label} for a in part["arms"]],
         "comparisons": comparisons,
     }
+
+
+def paired_anew(part: Result, pairs: Sequence[tuple[str, str]], judged: int) -> list[Comparison]:
+    """Compare arms of one run from its rounds. The verdicts allow for `judged` pairs in all."""
+    run, rule = part["runs"][0], None
+    if analysis := run.get("analysis"):
+        count = max(analysis["comparisons"], len(part["cases"]) * judged)
+        rule = recorded_rule({**analysis, "comparisons": count})
+    outputs = defaultdict(list)
+    for each in part["comparisons"]:
+        if each["metric"] == OUTPUTS.name and each["paired"]:
+            outputs[each["case"]].append(each)
+    comparisons: list[Comparison] = []
+    for case in part["cases"]:
+        for baseline, candidate in pairs:
+            sides = measurement_in(case, baseline), measurement_in(case, candidate)
+            row = inferred_outputs(blank_comparison(case["id"], *sides), outputs[case["id"]])
+            if rule and uneven_round(*sides) is None:
+                time, *others = compare(case["id"], *sides, rule)
+                comparisons += [{**time, "outputs": row["outputs"]}, *others]
+            elif is_timed(run):
+                comparisons.append(unpaired_comparison(case["id"], *sides, TIME))
+            comparisons += [row] if outputs[case["id"]] else []
+    return comparisons
 
 
 def _marked(run: Run, label: str, comparisons: int) -> Run:

@@ -10,7 +10,7 @@ from typing import Literal
 from packaging.version import InvalidVersion, Version
 
 from torchrig.results.checks import untimed_arms
-from torchrig.results.document import TIME, Comparison, Measurement, Result
+from torchrig.results.document import TIME, Comparison, Environment, Measurement, Result
 from torchrig.results.identity import content_key, obstacle
 
 FEWEST_POINTS = 3  # two points say no more than their comparison does
@@ -69,21 +69,31 @@ def trends(result: Result) -> list[Trend]:
     return found
 
 
-def _histories(result: Result) -> Iterator[tuple[str, Axis, list[_Stop]]]:
+def series_of(result: Result) -> dict[str, str]:
+    """By arm, the name of the history that it belongs to."""
     environments = {each["label"]: each for each in result["environments"]}
-    dates = {run["id"]: _date(run["started"]) for run in result["runs"]}
-    groups: dict[str, list[_Stop]] = defaultdict(list)
-    untimed = untimed_arms(result)
     tools = {run["id"]: run["tool"]["name"] for run in result["runs"] if run["state"] == "imported"}
-    for arm in (arm for arm in result["arms"] if arm["label"] not in untimed):
+    names = {}
+    for arm in result["arms"]:
         environment = environments[arm["environment"]]
         words = [environment.get("target", ""), *(f"{k}={v}" for k, v in arm["params"].items())]
         if "target" in environment:  # or another tool's times would join ours on that target
             words.append(tools.get(arm["run"], ""))
+        names[arm["label"]] = " ".join(words).strip()
+    return names
+
+
+def _histories(result: Result) -> Iterator[tuple[str, Axis, list[_Stop]]]:
+    environments = {each["label"]: each for each in result["environments"]}
+    dates = {run["id"]: _date(run["started"]) for run in result["runs"]}
+    groups: dict[str, list[_Stop]] = defaultdict(list)
+    untimed, names = untimed_arms(result), series_of(result)
+    for arm in (arm for arm in result["arms"] if arm["label"] not in untimed):
+        environment = environments[arm["environment"]]
         same = json.dumps([content_key(environment), arm["params"]], sort_keys=True)
-        release = _release(environment.get("torch"))
+        release = release_of(environment)
         stop = _Stop(arm["label"], arm["run"], same, release, dates[arm["run"]])
-        groups[" ".join(words).strip()].append(stop)
+        groups[names[arm["label"]]].append(stop)
     earliest = datetime.min.replace(tzinfo=UTC)
     for series, stops in groups.items():
         stops.sort(key=lambda stop: stop.date or earliest)
@@ -161,9 +171,9 @@ def _time(measurement: Measurement) -> float:
     return measurement["metrics"][TIME]["value"]
 
 
-def _release(text: str | None) -> Version | None:
+def release_of(environment: Environment) -> Version | None:
     try:
-        return Version(text or "")
+        return Version(environment.get("torch") or "")
     except InvalidVersion:
         return None
 

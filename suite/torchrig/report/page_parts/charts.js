@@ -1,16 +1,7 @@
 // Scaling, throughput and trends: a list of charts to choose from, each also given as a table.
 
-const MOST_CHOICES = 200; // a longer list is slow to open and no use; the search narrows it
 const MOST_TICKS = 12;
 const dot = ([x, y, index, text, low, high, loose]) => ({ x, y, index, text, low, high, loose });
-
-function axisFor(title, values) {
-  const axis = { title: { text: inert(title) } };
-  if (typeof values[0] === "string") return { ...axis, type: title === "date" ? "date" : "category" };
-  const [least, most] = [Math.min, Math.max].map((pick) => values.reduce((a, b) => pick(a, b)));
-  if (least <= 0 || most / least < 8) return axis;
-  return { ...axis, type: "log", tickformat: ",~g", dtick: most / least < 1000 ? "D2" : 1 };
-}
 
 function chartFigure(chart, lines) {
   const traces = lines.flatMap(([name, dots]) => {
@@ -35,47 +26,44 @@ function chartFigure(chart, lines) {
   const xaxis = axisFor(chart.x, xs);
   if (xaxis.type === "category") xaxis.categoryarray = xs;
   else if (chart.joined && xaxis.type !== "date" && xs.length <= MOST_TICKS) {
-    Object.assign(xaxis, { tickmode: "array", tickvals: xs, ticktext: xs.map((x) => x.toLocaleString("en")) });
+    Object.assign(xaxis, { tickmode: "array", tickvals: xs, ticktext: xs.map(whole) });
   }
-  return { traces, layout: { showlegend: true, xaxis, yaxis: axisFor(chart.y, all.map((d) => d.y)) } };
+  const band = chart.margin ? [1 / (1 + chart.margin), 1 + chart.margin] : [];
+  const shapes = band.length ? [{
+    type: "rect", name: "margin", xref: "paper", x0: 0, x1: 1, y0: band[0], y1: band[1],
+    layer: "below", fillcolor: token("quiet"), opacity: 0.16, line: { width: 0 },
+  }] : [];
+  const yaxis = valueAxis(chart.y, [...band, ...all.flatMap((d) => [d.y, d.low ?? d.y, d.high ?? d.y])]);
+  return { traces, layout: { showlegend: true, shapes, xaxis, yaxis } };
 }
 
 function chartSection(section, charts) {
-  let offered = charts.slice(0, MOST_CHOICES);
-  const area = plotArea();
-  const body = h("tbody", {});
-  const pages = pager(50, (page) => body.replaceChildren(...page.map(([name, d]) =>
-    h("tr", {}, rowHead(caseButton(d.index)), h("td", {}, name), h("td", { class: "whole" }, d.x), h("td", { class: "whole" }, d.text)))));
-  const across = h("th", {});
+  const view = viewOf(section, draw);
+  const search = view.search("Find");
+  const choice = view.chooser("Show");
+  const pages = view.pager(50);
+  const [area, body, across] = [plotArea(), h("tbody", {}), h("th", {})];
   const count = h("span", { class: "quiet", role: "status" });
 
-  function show() {
-    const chart = offered[choice.select.selectedIndex];
+  function draw() {
+    const found = search.filter(charts, (chart) => chart.title);
+    const offered = (found.length ? found : charts).slice(0, MOST_CHOICES);
+    count.textContent = found.length > MOST_CHOICES ? `the first ${MOST_CHOICES} of ${whole(found.length)}`
+      : found.length < charts.length ? `${found.length} found` : "";
+    const chart = offered[choice.among(offered.map((each) => each.title))];
+    choice.element.hidden = false;
     const lines = chart.lines.map(([name, dots]) => [name, dots.map(dot)]);
     plot(area, chart.title, () => chartFigure(chart, lines));
     across.textContent = chart.x;
-    pages.show(lines.flatMap(([name, dots]) => dots.map((d) => [name, d])));
+    const rows = lines.flatMap(([name, dots]) => dots.map((d) => ({ name, case: d.index, ...d })));
+    body.replaceChildren(...pages.of(rows).map((d) =>
+      h("tr", {}, rowHead(caseButton(d.case)), h("td", {}, d.name), h("td", { class: "whole" }, d.x), h("td", { class: "whole" }, d.text))));
   }
 
-  function narrow({ target }) {
-    const words = target.value.toLowerCase().split(/\s+/);
-    const found = charts.filter((chart) => words.every((word) => chart.title.toLowerCase().includes(word)));
-    count.textContent = found.length > MOST_CHOICES ? `the first ${MOST_CHOICES} of ${found.length}` : `${found.length} found`;
-    if (!found.length) return;
-    offered = found.slice(0, MOST_CHOICES);
-    choice.fill(offered.map((chart) => chart.title));
-    show();
-  }
-
-  const choice = chooser("Show", offered.map((chart) => chart.title), show);
-  choice.element.hidden = false;
-  if (charts.length > MOST_CHOICES) count.textContent = `the first ${MOST_CHOICES} of ${charts.length}`;
-  const search = charts.length > 20 && h("label", {}, "Find", h("input", { type: "search", oninput: narrow }));
   const table = grid("The chart's figures", [heads("Case", "Series"), across, heads("Figure")], body);
   section.append(
-    h("div", { class: "controls" }, search, choice.element, count),
+    controls(charts.length > 20 && search.element, choice.element, count),
     area,
     h("details", {}, h("summary", {}, "As a table"), table, pages.element),
   );
-  show();
 }

@@ -1,15 +1,11 @@
-// One case in full, in a dialog. Its address ends in #case=ID, so it can be forwarded.
-
-const dialog = byId("details");
-const findingsByCase = groupBy(data.findings, (finding) => finding.case);
-const heads = (...names) => names.map((name) => h("th", {}, name));
+// One case in full.
 
 function comparisonsOf(index) {
-  const compared = (findingsByCase.get(index) ?? []).filter((f) => data.groups[f.group].baseline);
+  const compared = findingsOf(index).filter((f) => groupOf(f).baseline);
   const figures = compared.some(hasFigure);
   const outputs = (f) => (f.agree === undefined ? "not compared" : f.agree ? "agree" : "differ");
   const rows = compared.map((f) => h("tr", {},
-    rowHead(data.groups[f.group].title, h("small", {}, f.kind ?? f.metric)),
+    rowHead(groupOf(f).title, h("small", {}, f.kind ?? f.metric)),
     h("td", { class: "wide" }, badges(f), h("small", {}, !f.statements && f.remark), Object.values(f.beside ?? {}).map((each) => h("small", {}, each[2]))),
     figures && h("td", { class: "whole" }, f.ratioText, h("small", {}, f.interval), f.before && f.after && h("small", {}, `${f.before[1]} → ${f.after[1]}`)),
     figures && h("td", { class: "whole" }, f.rounds && `${f.rounds} paired`),
@@ -18,19 +14,15 @@ function comparisonsOf(index) {
   const head = heads("Arms", "Verdict", ...(figures ? ["Ratio, 95% interval", "Rounds"] : []), "Outputs");
   const apart = compared.some((f) => f.own) && h("p", { class: "quiet" },
     "A ratio comes from readings taken side by side, and the figure after the arrow follows from it. Each arm's own figures, below, also hold the machine's changes of speed.");
-  return rows.length > 0 && [grid("Comparisons", head, h("tbody", {}, rows), "stacks"), apart];
+  return rows.length > 0 && [grid("Comparisons", head, h("tbody", {}, rows)), apart];
 }
 
 function checksOf(index) {
-  return (findingsByCase.get(index) ?? []).filter((f) => f.statements).map((f) => {
-    const { title, baseline, arm } = data.groups[f.group];
-    const rows = f.differences?.map(([place, ...cells]) => h("tr", {}, rowHead(place), cells.map((cell) => h("td", {}, cell))));
-    return h("div", { class: "checks" },
-      h("h3", {}, title),
-      f.statements.map(([outcome, what, text]) => [h("p", {}, badge(outcome), ` ${what}`), text && h("pre", {}, text)]),
-      rows && grid("Differences", heads("Place", "Call", baseline, arm, "Elements"), h("tbody", {}, rows)),
-    );
-  });
+  return findingsOf(index).filter((f) => f.statements).map((f) => h("div", { class: "checks" },
+    h("h3", {}, groupOf(f).title),
+    f.statements.map(([outcome, what, text]) => [h("p", {}, marked(outcome, what)), text && h("pre", {}, text)]),
+    differencesOf(f),
+  ));
 }
 
 function measurementsOf({ arms = [] }) {
@@ -48,7 +40,7 @@ function measurementsOf({ arms = [] }) {
     [side.reason, side.traceback].map((text) => text && h("pre", {}, text)),
   ]);
   const head = heads("Arm", "Status", ...(figures ? ["Figures, with 95% intervals"] : []), "Conditions");
-  return h("div", {}, h("h3", {}, "Measurements"), grid("Measurements", head, h("tbody", {}, rows), "stacks"), ...troubles);
+  return h("div", {}, h("h3", {}, "Measurements"), grid("Measurements", head, h("tbody", {}, rows)), ...troubles);
 }
 
 function roundsOf({ arms = [], unit }) {
@@ -67,7 +59,7 @@ function roundsOf({ arms = [], unit }) {
     layout: {
       showlegend: true,
       xaxis: { title: { text: "round" }, dtick: Math.ceil(numbers.length / 12) },
-      yaxis: { title: { text: unit } },
+      yaxis: { title: { text: unit }, range: calmRange(timed.flatMap((side) => side.rounds.map(([, time]) => time))) },
     },
   }));
   const times = timed.map((side) => new Map(side.rounds));
@@ -76,46 +68,21 @@ function roundsOf({ arms = [], unit }) {
   return [h("h3", {}, "Median time of a step, by round"), area, h("details", {}, h("summary", {}, "As a table"), table)];
 }
 
-function commandBlock(command) {
-  const text = h("pre", { class: "command" }, command);
-  async function copy({ target }) {
-    getSelection().selectAllChildren(text);
-    try {
-      await navigator.clipboard.writeText(command);
-      target.textContent = "Copied";
-    } catch {
-      target.textContent = "Selected: copy it with the keyboard";
-    }
-  }
-  return h("div", {}, text, h("button", { class: "push", onclick: copy }, "Copy"));
-}
-
-function openCase(index) {
+function caseDetails(index) {
   const shown = data.cases[index];
-  dialog.querySelectorAll(".js-plotly-plot").forEach((area) => window.Plotly.purge(area));
-  const close = h("button", { class: "push", onclick: () => dialog.close() }, "Close");
-  dialog.replaceChildren(h("div", {},
-    h("header", {}, h("h2", { id: "details-title" }, shown.id), close),
+  return [
     shown.about && h("p", { class: "quiet" }, shown.about),
     (shown.warnings ?? []).map((warning) => h("p", { class: "alert" }, warning)),
     comparisonsOf(index),
     checksOf(index),
-    (shown.curves ?? []).map(curveView),
+    shown.curves && curveViews(index),
     measurementsOf(shown),
     roundsOf(shown),
     shown.sustained && [h("h3", {}, "Sustained run"), sustainedView(shown.sustained)],
-    shown.commands && [h("h3", {}, "Run it again"), shown.commands.map(commandBlock)],
-  ));
-  if (!dialog.open) dialog.showModal();
-  history.replaceState(null, "", `#case=${encodeURIComponent(shown.id)}`);
+    shown.commands && [
+      h("h3", {}, "Run it again"),
+      h("p", { class: "quiet" }, "Run this in the folder that the run was started in."),
+      shown.commands.map((command) => copyable(command, "command")),
+    ],
+  ];
 }
-
-function openLinkedCase() {
-  const id = new URLSearchParams(location.hash.slice(1)).get("case");
-  const index = data.cases.findIndex((each) => each.id === id);
-  if (index >= 0) openCase(index);
-}
-
-dialog.addEventListener("close", () => {
-  if (!dialog.open) history.replaceState(null, "", location.href.split("#")[0]);
-});

@@ -1,6 +1,7 @@
 // plotly.js, unpacked when the first plot comes into view, and the look that all plots share.
 
 const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "cross", "x", "star"];
+const CALM_SPAN = 0.4; // of the largest value
 const figures = new WeakMap();
 let plotly;
 
@@ -18,6 +19,7 @@ function loadPlotly() {
   return plotly;
 }
 
+const extremes = (values) => [values.reduce((a, b) => Math.min(a, b), Infinity), values.reduce((a, b) => Math.max(a, b), -Infinity)];
 const token = (name, element = document.documentElement) =>
   getComputedStyle(element).getPropertyValue(`--${name}`).trim();
 
@@ -38,6 +40,26 @@ function errorBars(points, value, colour) {
   };
 }
 
+// A range with room around the values, so that a change of a few percent looks small.
+function calmRange(values) {
+  const [least, most] = extremes(values);
+  const pad = Math.max((most - least) * 0.06, (Math.abs(most) * CALM_SPAN - (most - least)) / 2) || 1;
+  return [least - pad, most + pad];
+}
+
+function axisFor(title, values) {
+  const axis = { title: { text: inert(title) } };
+  if (typeof values[0] === "string") return { ...axis, type: title === "date" ? "date" : "category" };
+  const [least, most] = extremes(values);
+  if (least <= 0 || most / least < 8) return axis;
+  return { ...axis, type: "log", tickformat: ",~g", dtick: most / least < 100 ? "D2" : Math.ceil(Math.log10(most / least) / 8) };
+}
+
+function valueAxis(title, values) {
+  const axis = axisFor(title, values);
+  return axis.type || !values.length ? axis : { ...axis, range: calmRange(values) };
+}
+
 async function paint(element) {
   let Plotly;
   try {
@@ -54,7 +76,7 @@ async function paint(element) {
     plot_bgcolor: "rgba(0,0,0,0)",
     font: { color: token("text"), family: "system-ui, sans-serif", size: 12 },
     margin: { l: 10, r: 10, t: 30, b: 10 },
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
     hovermode: "closest",
     width: element.clientWidth,
     height: element.clientHeight,
@@ -84,6 +106,7 @@ function plot(element, label, figure) {
 }
 
 const plotArea = () => h("div", { class: "plot", role: "img" });
+const forgetPlots = (holder) => holder.querySelectorAll(".js-plotly-plot").forEach((area) => window.Plotly.purge(area));
 const repaint = () => document.querySelectorAll(".js-plotly-plot").forEach((e) => inView.observe(e));
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", repaint);
 addEventListener("resize", repaint);

@@ -1,82 +1,63 @@
 // Ratios with their intervals and the margin, for one pair of arms and one metric at a time.
+// It is a list and not a plot, so that ids wrap and the scale can stay in view.
 
-const RATIO_STYLES = {
-  slower: ["worse", "triangle-up"], larger: ["worse", "triangle-up"],
-  faster: ["better", "triangle-down"], smaller: ["better", "triangle-down"],
-  same: ["quiet", "circle"], undecided: ["unsure", "diamond-open"], unpaired: ["loose", "square-open"],
-};
-const NARROW = 640; // pixels; the legend takes several lines below this
-const LABEL_LINES = 3; // a longer id is whole in the hover label and the table
+const MOST_RULES = 6; // their labels must fit a phone
 
-function labelLines(id, width) {
-  const lines = id.match(new RegExp(`.{1,${width}}$|.{${width >> 1},${width - 1}}[,[]|.{1,${width}}`, "gu"));
-  return lines.length > LABEL_LINES ? [...lines.slice(0, LABEL_LINES - 1), `…${lines.at(-1)}`] : lines;
+function ratioTicks(least, most) {
+  const series = (step, from, to) => {
+    const first = Math.ceil(from / step);
+    return Array.from({ length: Math.floor(to / step) - first + 1 }, (_, place) => (first + place) * step);
+  };
+  if (most / least < 4) {
+    const step = [0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1].find((each) => (most - least) / each < MOST_RULES);
+    return series(step, least, most);
+  }
+  const span = Math.log(most / least);
+  const base = [2, 4].find((each) => span / Math.log(each) < MOST_RULES) ?? 10 ** Math.ceil(span / Math.LN10 / MOST_RULES);
+  return series(Math.log(base), Math.log(least), Math.log(most)).map(Math.exp);
 }
 
-function ratioFigure(page, labels) {
-  const { margin } = data.groups[page[0].group];
+function forest(page) {
+  const { margin } = groupOf(page[0]);
   const judged = margin && page.some((finding) => finding.outcome !== "unpaired");
-  const traces = [...groupBy(page, (finding) => finding.outcome)].map(([outcome, members]) => {
-    const [tone, symbol] = RATIO_STYLES[outcome];
-    return {
-      name: outcome === "unpaired" ? "unpaired,<br>drift left out" : outcome,
-      x: members.map((finding) => finding.ratio),
-      y: members.map((finding) => page.indexOf(finding)),
-      customdata: members.map((finding) => finding.case),
-      text: members.map((f) => `${inert(caseId(f.case))}<br>${f.ratioText} ${f.interval ?? ""}`),
-      error_x: errorBars(members, (finding) => finding.ratio, token(tone)),
-      hoverinfo: "text", mode: "markers", marker: { color: token(tone), symbol, size: 10 },
-    };
-  });
-  const upright = { yref: "paper", y0: 0, y1: 1, layer: "below" };
-  const shapes = [{ ...upright, type: "line", layer: "between", x0: 1, x1: 1, line: { color: token("quiet"), width: 1 } }];
-  if (judged) {
-    const look = { fillcolor: token("quiet"), opacity: 0.16, line: { width: 0 } };
-    shapes.push({ ...upright, ...look, type: "rect", name: "margin", x0: 1 / (1 + margin), x1: 1 + margin });
-  }
   const reach = 1 + 1.5 * (judged ? margin : 0.05);
-  const ends = page.flatMap((f) => [f.low || f.ratio, f.high || f.ratio]).concat(reach, 1 / reach).map(Math.log10);
-  const [least, most] = [Math.min(...ends), Math.max(...ends)];
-  const pad = (most - least) * 0.04;
-  const title = `${page[0].metric}, candidate / baseline (${page[0].better ?? "lower"} is better)`;
-  return {
-    traces,
-    layout: {
-      shapes,
-      showlegend: true,
-      xaxis: {
-        type: "log", range: [least - pad, most + pad], tickformat: "~g", ticksuffix: "×",
-        title: { text: inert(innerWidth < NARROW ? "ratio" : title) },
-      },
-      yaxis: {
-        range: [page.length - 0.5, -0.5], tickvals: page.map((_, place) => place),
-        ticktext: labels().map((lines) => lines.map(inert).join("<br>")),
-        tickfont: { family: token("mono"), size: 11 }, ticklabelstandoff: 6,
-      },
-    },
-  };
+  const [least, most] = extremes(page.flatMap((f) => [f.low || f.ratio, f.high || f.ratio]).concat(reach, 1 / reach));
+  // The ends leave room for half a label.
+  const at = (ratio) => 6 + (88 * Math.log(ratio / least)) / Math.log(most / least);
+  const mark = (look, from, to, ...text) =>
+    h("span", { class: look, style: `left: ${at(from).toFixed(2)}%;${to ? ` width: ${(at(to) - at(from)).toFixed(2)}%` : ""}` }, text);
+  const ticks = ratioTicks(least, most).map((tick) => Number(tick.toPrecision(4)));
+  const track = (...marks) => h("div", { class: "track", "aria-hidden": true }, marks);
+  const row = (f) => h("div", { class: `row ${f.outcome}` },
+    caseButton(f.case),
+    track(
+      judged && mark("margin", 1 / (1 + margin), 1 + margin),
+      ticks.map((tick) => mark(tick === 1 ? "rule one" : "rule", tick)),
+      f.low && mark("interval", f.low, f.high),
+      mark(`ratio ${f.outcome}`, f.ratio),
+    ),
+    h("span", { class: "number", title: f.interval ?? "" }, badge(f.outcome), " ", f.ratioText));
+  const unpaired = page.some((finding) => finding.outcome === "unpaired");
+  return [
+    h("div", { class: "scale" },
+      h("span", {}, `${page[0].metric}: ${page[0].better === "higher" ? "right" : "left"} is better`, unpaired && "; drift left out"),
+      track(ticks.map((tick) => mark("tick", tick, null, `${tick}×`)))),
+    ...page.map(row),
+  ];
 }
 
 function ratiosSection(section) {
   const drawable = data.findings.filter((finding) => finding.ratio > 0);
   const sets = [...groupBy(drawable, (finding) => `${finding.group} ${finding.kind}`).values()];
-  const area = plotArea();
-  const pages = pager(40, (items) => {
-    const page = [...items].sort((a, b) => b.ratio - a.ratio);
-    const width = () => Math.max(16, Math.floor(area.clientWidth / 15));
-    const labels = () => page.map((finding) => labelLines(caseId(finding.case), width()));
-    const fit = () => {
-      const lines = Math.max(...labels().map((label) => label.length));
-      area.style.height = `${(innerWidth < NARROW ? 170 : 110) + page.length * (7 + 14 * lines)}px`;
-    };
-    fit();
-    plot(area, "Ratios with intervals. The table of cases has the same figures.", () => {
-      fit();
-      return ratioFigure(page, labels);
-    });
-  });
-  const show = () => pages.show([...sets[choice.select.selectedIndex]].sort((a, b) => a.order - b.order));
-  const choice = chooser("Show", sets.map(([f]) => `${data.groups[f.group].title}: ${f.kind}`), show);
-  section.append(h("div", { class: "controls" }, choice.element), area, pages.element);
-  show();
+  // The first to be shown has the worst finding of the answer.
+  const worst = (set) => (groupOf(set[0]).derived ? Infinity : set[0].order);
+  sets.forEach((set) => set.sort((a, b) => a.order - b.order));
+  sets.sort((a, b) => worst(a) - worst(b) || 0);
+  const view = viewOf(section, draw);
+  const [choice, pages, holder] = [view.chooser("Show"), view.pager(40), h("div", { class: "forest" })];
+  function draw() {
+    const set = sets[choice.among(sets.map(([f]) => `${groupOf(f).title}: ${f.kind}`))];
+    holder.replaceChildren(...forest(pages.of(set)));
+  }
+  section.append(controls(choice.element), holder, pages.element);
 }

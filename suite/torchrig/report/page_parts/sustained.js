@@ -4,7 +4,7 @@ function armLine(side, what, x, y, unit, faint) {
   const style = armStyle(side.arm);
   return {
     name: inert(`${side.arm}, ${what}`), x, y,
-    text: y.map((value, place) => inert(`${side.arm}, ${what} at step ${x[place].toLocaleString("en")}: ${value} ${unit}`)),
+    text: y.map((value, place) => inert(`${side.arm}, ${what} at step ${whole(x[place])}: ${value} ${unit}`)),
     hoverinfo: "text", mode: "lines+markers", opacity: faint ? 0.7 : 1,
     line: { color: style.color, width: faint ? 1 : 2, dash: faint ? "dot" : "solid" },
     marker: { ...style, size: faint ? 3 : 4 },
@@ -37,17 +37,11 @@ function sustainedView({ arms, titles, timeUnit, sizeUnit, sizeRange: [least, mo
 }
 
 function sustainedSection(section) {
+  const shown = (index) => findingsOf(index).filter((f) => f.sustained && f.before && f.after && !groupOf(f).derived);
   // The cases with a finding in these plots come first, and of those the harmed ones.
-  const place = (index) => Math.min(...(findingsByCase.get(index) ?? []).filter((f) => f.sustained).map((f) => f.order), Infinity);
-  const cases = [...data.cases.keys()].filter((index) => data.cases[index].sustained)
-    .sort((a, b) => place(a) - place(b) || 0).slice(0, MOST_CHOICES);
-  const holder = h("div", {});
-  function show() {
-    holder.querySelectorAll(".js-plotly-plot").forEach((area) => window.Plotly.purge(area));
-    holder.replaceChildren(sustainedView(data.cases[cases[choice.select.selectedIndex]].sustained));
-  }
-  const choice = chooser("Show", cases.map(caseId), show);
-  choice.element.hidden = false;
-  section.append(h("div", { class: "controls" }, choice.element), holder);
-  show();
+  const place = (index) => Math.min(...shown(index).map((f) => f.order), Infinity);
+  const cases = [...data.cases.keys()].filter((index) => data.cases[index].sustained).sort((a, b) => place(a) - place(b) || 0);
+  const verdict = (f) => h("p", {}, badge(f.outcome), ` ${groupOf(f).title}: ${f.kind} ${f.before[1]} → ${f.after[1]}`,
+    h("small", {}, f.remark));
+  oneCaseAtATime(section, cases, (index) => [shown(index).map(verdict), sustainedView(data.cases[index].sustained)]);
 }

@@ -1,24 +1,22 @@
 // Every finding, to sort, search and filter.
 
-const OUTCOMES = Object.keys(data.marks);
 const collator = new Intl.Collator("en", { numeric: true });
 const has = (finding, outcome) => (finding.counted ?? []).includes(outcome);
-const rank = (finding) => Math.min(...finding.outcomes.map((outcome) => OUTCOMES.indexOf(outcome)));
 
 function tableColumns() {
   const figures = data.findings.some(hasFigure);
   const compared = figures && data.groups.some((group) => group.baseline);
-  const title = (finding) => data.groups[finding.group].title;
+  const title = (finding) => groupOf(finding).title;
   const figure = (name, side) => ({ name, number: true, key: (f) => f[side]?.[0], cell: (f) => numberCell(f[side]?.[1]) });
   return [
     { name: "Case", key: (f) => caseId(f.case), cell: (f) => rowHead(caseButton(f.case), h("small", {}, f.remark)) },
-    data.groups.length > 1 && { name: "Arms", key: title, cell: (f) => h("td", { class: "wide" }, title(f)) },
+    data.groups.length > 1 && { name: "Arms", bare: true, key: title, cell: (f) => h("td", { class: "wide quiet" }, title(f)) },
     figures && data.findings.some((f) => f.metric !== "time") &&
-      { name: "Metric", key: (f) => f.metric, cell: (f) => h("td", { class: "wide" }, f.kind ?? f.metric) },
+      { name: "Metric", key: (f) => f.metric, cell: (f) => h("td", { class: "some" }, f.kind ?? f.metric) },
     {
       name: "Outcome",
       key: rank,
-      cell: (f) => h("td", {}, badges(f), data.cases[f.case].warnings && h("small", {}, "has a warning")),
+      cell: (f) => h("td", {}, badges(f), data.cases[f.case].warnings && h("small", {}, "has a caution")),
     },
     compared ? { name: "Ratio", number: true, key: (f) => f.ratio, cell: (f) => numberCell(f.ratioText) } : figures && figure("Value", "after"),
     figures && { name: "95% interval", number: true, cell: (f) => h("td", { class: "number quiet" }, f.interval) },
@@ -45,54 +43,40 @@ function tableSection(section) {
   const findings = [...data.findings].sort((a, b) => rank(a) - rank(b) || a.order - b.order);
   const outcomes = OUTCOMES.filter((outcome) => findings.some((finding) => has(finding, outcome)));
   const metrics = distinct(findings.map((finding) => finding.metric));
+  const view = viewOf(section, draw);
+  const [search, pages, body] = [view.search("Search"), view.pager(50), h("tbody", {})];
   const filters = [
-    ["Outcome", outcomes, (finding, place) => has(finding, outcomes[place])],
-    ["Arms", data.groups.map((group) => group.title), (finding, place) => finding.group === place],
-    ["Metric", metrics, (finding, place) => finding.metric === metrics[place]],
-  ].map(([label, options, test]) => {
-    const { element, select } = chooser(label, ["all", ...options], show);
-    element.hidden = options.length < 2;
-    return { element, select, test };
-  });
-  const search = h("input", { type: "search", oninput: show });
-  const body = h("tbody", {});
-  const pages = pager(50, (page) =>
-    body.replaceChildren(...page.map((finding) => h("tr", {}, columns.map((column) => column.cell(finding))))));
+    ["Outcome", outcomes, (finding, place) => place < 0 || has(finding, outcomes[place])],
+    ["Arms", data.groups.map((group) => group.title), (finding, place) => (place < 0 ? !groupOf(finding).derived : finding.group === place)],
+    ["Metric", metrics, (finding, place) => place < 0 || finding.metric === metrics[place]],
+  ].map(([label, options, test]) => ({ choice: view.chooser(label, "all"), options, test }));
+  const count = h("span", { class: "quiet count" });
 
-  function show() {
-    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const chosen = filters.map(({ select, test }) => [select.selectedIndex - 1, test]).filter(([place]) => place >= 0);
-    pages.show(findings.filter((finding) => {
-      const text = `${caseId(finding.case)} ${finding.remark ?? ""}`.toLowerCase();
-      return words.every((word) => text.includes(word)) && chosen.every(([place, test]) => test(finding, place));
-    }));
+  const head = columns.map(({ name, key, number, bare }) => {
+    const sort = () => view.set({ sort: view.get("sort") === name ? `-${name}` : name });
+    return h("th", { class: `${number ? "number" : ""} ${bare ? "bare" : ""}` }, key ? h("button", { class: "sort", onclick: sort }, name) : name);
+  });
+
+  function draw() {
+    const chosen = filters.map(({ choice, options, test }) => [choice.among(options), test]);
+    const rows = search.filter(findings, (finding) => `${caseId(finding.case)} ${finding.remark ?? ""}`)
+      .filter((finding) => chosen.every(([place, test]) => test(finding, place)));
+    columns.forEach(({ name, key }, place) => {
+      const sign = (view.get("sort") === name) - (view.get("sort") === `-${name}`);
+      head[place].removeAttribute("aria-sort");
+      if (!key || !sign) return;
+      head[place].setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+      rows.sort(ordering(key, sign));
+    });
+    count.textContent = counted(rows.length, "row");
+    body.replaceChildren(...pages.of(rows).map((finding) => h("tr", {}, columns.map((column) => column.cell(finding)))));
   }
 
-  const head = columns.map(({ name, key, number }) => {
-    const cell = h("th", { class: number ? "number" : "" });
-    function sort() {
-      const ascending = cell.getAttribute("aria-sort") !== "ascending";
-      head.forEach((other) => other.removeAttribute("aria-sort"));
-      cell.setAttribute("aria-sort", ascending ? "ascending" : "descending");
-      findings.sort(ordering(key, ascending ? 1 : -1));
-      show();
-    }
-    cell.append(key ? h("button", { class: "sort", onclick: sort }, name) : name);
-    return cell;
-  });
-
-  const controls = h("div", { class: "controls" }, h("label", {}, "Search", search), filters.map((f) => f.element));
-  section.append(controls, grid("Cases", head, body), pages.element);
-  show();
-
+  section.append(controls(search.element, filters.map((each) => each.choice.element), count), grid("Cases", head, body), pages.element);
   for (const tile of document.querySelectorAll(".tile")) {
     tile.addEventListener("click", () => {
-      search.value = "";
-      filters.forEach(({ select }) => (select.selectedIndex = 0));
-      filters[0].select.selectedIndex = 1 + outcomes.indexOf(tile.dataset.outcome);
-      show();
-      section.scrollIntoView();
-      search.focus({ preventScroll: true });
+      goTo(section);
+      view.set({ search: "", arms: "", metric: "", outcome: tile.dataset.outcome });
     });
   }
 }
