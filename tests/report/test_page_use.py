@@ -112,7 +112,7 @@ def test_the_address_gives_another_reader_the_same_view(visit):
     for _ in range(2):
         table.get_by_role("button", name="Case").click()
     table.get_by_role("button", name="Next").click()
-    page.get_by_role("link", name="Cases").click()
+    page.locator("nav").get_by_text("Cases").click()
     views = [page.locator(part).inner_text() for part in ("#table", "#ratios")]
     assert "51 to 98 of 98" in views[0]
     table.locator(".case").first.click()

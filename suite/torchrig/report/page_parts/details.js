@@ -9,7 +9,7 @@ function comparisonsOf(index) {
     h("td", { class: "wide" }, badges(f), h("small", {}, !f.statements && f.remark), Object.values(f.beside ?? {}).map((each) => h("small", {}, each[2]))),
     figures && h("td", { class: "whole" }, f.ratioText, h("small", {}, f.interval), f.before && f.after && h("small", {}, `${f.before[1]} → ${f.after[1]}`)),
     figures && h("td", { class: "whole" }, f.rounds && `${f.rounds} paired`),
-    h("td", { class: "wide" }, (f.metric === "time" || f.agree !== undefined) && `outputs ${outputs(f)}`, h("small", {}, f.outputs)),
+    h("td", { class: "wide" }, (["time", "outputs"].includes(f.metric) || f.agree !== undefined) && `outputs ${outputs(f)}`, h("small", {}, f.outputs)),
   ));
   const head = heads("Arms", "Verdict", ...(figures ? ["Ratio, 95% interval", "Rounds"] : []), "Outputs");
   const apart = compared.some((f) => f.own) && h("p", { class: "quiet" },
