@@ -114,7 +114,7 @@ def test_the_address_gives_another_reader_the_same_view(visit):
     table.get_by_role("button", name="Next").click()
     page.locator("nav").get_by_text("Cases").click()
     views = [page.locator(part).inner_text() for part in ("#table", "#ratios")]
-    assert "51 to 98 of 98" in views[0]
+    assert "51 to 99 of 99" in views[0]
     table.locator(".case").first.click()
     other = page.context.browser.new_page()
     other.goto(page.url)

@@ -74,10 +74,12 @@ def test_a_new_margin_or_baseline_judges_memory_again(here):
     assert comparisons(reported(path, "--baseline", "new"), HOST)["grew"]["verdict"] == "smaller"
 
 
-def test_a_report_counts_only_changes_and_puts_the_rest_beside_the_time(here):
+def test_a_report_counts_changes_and_doubts_and_puts_the_rest_beside_the_time(here):
     lines = torchrig("report", saved(with_peaks(PEAKS), here / "r.json")).out.splitlines()
     lines = lines[lines.index("new against old") :]
-    assert lines[1] == "  ▲ 2 larger  ▼ 1 smaller  = 6 same"
-    assert next(line for line in lines if "noisy" in line).endswith("? 0.99×")
+    assert lines[1] == "  ▲ 2 larger  ? 1 undecided  ▼ 1 smaller  = 6 same"
+    peak, time = (line for line in lines if "noisy" in line)
+    assert "100 MiB" in peak
+    assert time.endswith("? 0.99×")
     assert next(line for line in lines if "slight" in line).endswith("< 8 MiB")
     assert "100 MiB" in next(line for line in lines if " grew" in line)
