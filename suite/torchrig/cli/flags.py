@@ -42,8 +42,9 @@ _choice_options = group(
         "specs",
         multiple=True,
         metavar="SPEC[,KEY=VALUE...]",
-        help="An environment: a name, a torch release, wheel:PATH, python:PATH, current or "
-        "image:REF. Repeat it to compare; the first is the baseline.  [default: cpu]",
+        help="An environment: a name, a torch release, project:DIR, requirements:FILE, wheel:PATH, "
+        "python:PATH, current or image:REF. Repeat it to compare; the first is the baseline.  "
+        "[default: cpu]",
     ),
     click.option(
         "--with",
@@ -75,6 +76,13 @@ hosting_options = group(
         metavar="DIR",
         envvar="TORCHRIG_CACHE_DIR",
         help="Where locks, venvs and Apptainer's bases are kept.",
+    ),
+    click.option(
+        "--cache-limit",
+        type=values.gigabytes,
+        metavar="SIZE",
+        envvar="TORCHRIG_CACHE_LIMIT",
+        help="Past this, environments that were used longest ago are removed.  [default: 100GB]",
     ),
 )
 environment_options = group(_choice_options, hosting_options)

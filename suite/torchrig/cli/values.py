@@ -36,10 +36,10 @@ def percent(text: str) -> float:
 
 def gigabytes(text: str) -> float:
     """In bytes."""
-    match = re.fullmatch(_NUMBER + r"\s*(gb?)?", text.strip().lower())
+    match = re.fullmatch(_NUMBER + r"\s*(?:([mgt])b?)?", text.strip().lower())
     if not match or float(match[1]) == 0:
         raise click.BadParameter(f"'{text}' is not a size such as 30GB.")
-    return float(match[1]) * 1e9
+    return float(match[1]) * {"m": 1e6, "g": 1e9, "t": 1e12}[match[2] or "g"]
 
 
 def gates(

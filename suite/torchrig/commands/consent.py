@@ -14,6 +14,7 @@ from torchrig.errors import InputError
 from torchrig.investigate import local_inputs, preview
 from torchrig.investigate.rebuilding import environments_of, runtime_of, spec_of
 from torchrig.investigate.recorded_folders import recorded_folders, recorded_roots
+from torchrig.investigate.recorded_projects import needed_project, with_project
 from torchrig.investigate.replanning import run_of
 from torchrig.plan.planning import Plan
 from torchrig.plan.suites import Suite
@@ -57,20 +58,27 @@ def rebuilt(
     interpreters = list(map(local_inputs.interpreter_of, environments))
     folder = local_inputs.folder_of(environments, run_of(result, plan.arms[-1].label)["plan"])
     files = local_inputs.files_of(plan, options.bundled_files)
-    every = (*(need for each in wheels for need in each), *interpreters, folder, *files)
-    wanted = list(dict.fromkeys(filter(None, every)))
+    others_needed = (*interpreters, folder, *files)
+    every = (*(need for each in wheels for need in each), *others_needed)
+    projects = [needed_project(each, context) for each in environments]
+    buildable = {need for own, it in zip(wheels, projects, strict=True) if it for need in own}
+    wanted = [need for need in dict.fromkeys(filter(None, every)) if need not in buildable]
     base = options.base_image if context.runtime != "venv" else None
     shown = preview.installing(environments, base), preview.running(plan.cases)
-    confirm([*shown[0], *shown[1], *preview.needing(wanted)], options.yes or options.dry_run)
+    needs = [*preview.needing(wanted), *(f"It builds {each}." for each in projects if each)]
+    confirm([*shown[0], *shown[1], *needs], options.yes or options.dry_run)
     if options.dry_run:
         return plan, [], options
 
     run = run_of(result, plan.arms[-1].label)
     supplied = [*options.supplied, *([str(options.files)] if options.files and folder else [])]
     roots = recorded_roots(run, plan.cases, options.supplied)
-    places = local_inputs.gather(
-        wanted, supplied, context, also_used=list(map(str, roots.values()))
-    )
+    with_projects = [with_project(each, options.supplied, context) for each in environments]
+    environments = [each for each, _ in with_projects]
+    wheels = [local_inputs.wheels_of(each, context) for each in environments]
+    every = (*(need for each in wheels for need in each), *others_needed)
+    used = [*map(str, roots.values()), *(place for _, each in with_projects for place in each)]
+    places = local_inputs.gather(list(dict.fromkeys(filter(None, every))), supplied, context, used)
     options = replace(options, files=Path(places[folder])) if folder else options
     folders = recorded_folders(run, roots, options.context(), options.out)
     specs = [

@@ -32,6 +32,7 @@ class EnvironmentOptions:
     base_image: str | None
     offline: bool
     cache_dir: Path | None
+    cache_limit: float | None = None
     files: Path | None = None
     slurm: Cluster | None = None
 
@@ -51,7 +52,10 @@ class EnvironmentOptions:
                     "For containers under --slurm, use --runtime apptainer: nodes have no Docker."
                 )
             runtime = "venv" if runtime == "auto" else runtime
-        return BuildContext(cache, runtime, self.base_image, self.offline, self.files, notes)
+        limit = self.cache_limit or BuildContext.limit
+        return BuildContext(
+            cache, runtime, self.base_image, self.offline, self.files, notes, limit=limit
+        )
 
     def hosting_flags(self) -> tuple[str, ...]:
         """Those that change what an environment is or sees, and that its spec doesn't hold."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from torchrig.environments.cache_limit import enforce_limit
 from torchrig.environments.context import BuildContext
 from torchrig.environments.cuda_builds import why_unsuited
 from torchrig.environments.locks import Lock, locks_for
@@ -33,7 +34,10 @@ def build_all(
             _require_one_torch(spec, lock, in_image=chosen.has_base)
         if lock and to_run and spec.target == "cuda" and builder_for(spec, chosen).runs_here():
             _require_suited_build(spec, lock)
-    return [builder_for(spec, chosen).build(spec, lock) for spec, lock in locks]
+    built = [builder_for(spec, chosen).build(spec, lock) for spec, lock in locks]
+    if any(spec.locked for spec in specs):
+        enforce_limit(context, chosen.images())
+    return built
 
 
 def lock_all(

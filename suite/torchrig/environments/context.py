@@ -41,6 +41,7 @@ class BuildContext:
     say: Callable[[str], None] = lambda _: None
     frugal: bool = False
     tells_runtime: bool = True
+    limit: float = 100e9  # bytes
 
     def folder(self, name: str) -> Path:
         path = self.cache / name
@@ -76,14 +77,18 @@ class BuildContext:
             lock.release()
 
     def uv(
-        self, doing: str, *arguments: str | Path, variables: Mapping[str, str] | None = None
+        self,
+        doing: str,
+        *arguments: str | Path,
+        variables: Mapping[str, str] | None = None,
+        folder: Path | None = None,
     ) -> None:
-        """Run uv from the cache, where no project's settings apply but the user's mirrors do."""
+        """By default in the cache, where no project's settings apply but the user's mirrors do."""
         from uv import find_uv_bin  # only here, since tests/on-gpu runs where there is none
 
         done = subprocess.run(
             [find_uv_bin(), "--quiet", "--color=never", *["--offline"] * self.offline, *arguments],
-            cwd=self.folder("."),
+            cwd=folder or self.folder("."),
             env={**os.environ, **(variables or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -106,9 +111,11 @@ def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def gigabytes_for(lock: str) -> int:
+def gigabytes_for(lock: str) -> float:
     """PyPI's Linux torch brings the CUDA libraries: up to 6.5 GB. Other builds are near 1 GB."""
-    return 7 if re.search(r"^nvidia-(?!ml-py)", lock, re.MULTILINE) else 2
+    if re.search(r"^nvidia-(?!ml-py)", lock, re.MULTILINE):
+        return 7
+    return 2 if re.search(r"^torch\b(?![_-])", lock, re.MULTILINE) else 0.5
 
 
 def require_disk(folder: Path, lock: str, copies: int = 1) -> None:
@@ -116,6 +123,6 @@ def require_disk(folder: Path, lock: str, copies: int = 1) -> None:
     free = shutil.disk_usage(folder).free / 1e9
     if free < needed:
         raise BuildError(
-            f"Building needs about {needed} GB under {folder}, which has {free:.1f} GB free. "
+            f"Building needs about {needed:g} GB under {folder}, which has {free:.1f} GB free. "
             "Make room with `torchrig clean`, or choose another disk with --cache-dir."
         )

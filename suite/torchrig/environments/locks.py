@@ -4,28 +4,49 @@ import platform
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from torchrig.atomic import atomic_path
 from torchrig.environments import releases, wheels
 from torchrig.environments.context import BuildContext
+from torchrig.environments.pins import (
+    Index,
+    Platform,
+    entries_of,
+    lock_text,
+    name_of,
+    pins_of,
+)
+from torchrig.environments.projects.local_wheels import pin_of
+from torchrig.environments.projects.locking import Packages, packages_of, with_changes
+from torchrig.environments.projects.settings import Rules, applying
 from torchrig.environments.secrets import without_credentials
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.temporary import temporary_folder
 from torchrig.errors import BuildError, InputError
 from torchrig.hashing import fingerprint
+from torchrig.results.document import ProjectRecord
 
 _STAMP = "# Locked by torchrig from requirements "
 
 
 @dataclass(frozen=True)
 class Lock:
+    """`origins` has the index of each package that is not from the usual one."""
+
     text: str
     path: Path
     python: str
     wheels: tuple[Path, ...] = ()
+    origins: Mapping[str, Index] = field(default_factory=dict)
+    project: ProjectRecord | None = None
+
+    def only(self, is_wanted: Callable[[str], bool]) -> "Lock":
+        """The packages whose names are wanted."""
+        entries = (each for each in entries_of(self.text) if is_wanted(name_of(each)))
+        return replace(self, text="".join(entries))
 
     @property
     def minor_python(self) -> str:
@@ -53,6 +74,54 @@ def locks_for(
 def _lock_for(
     spec: EnvironmentSpec, context: BuildContext, where: str | None, renew: bool, upgrade: bool
 ) -> Lock:
+    if not spec.project and not spec.bumps:
+        return _resolved(spec, context, where, renew, upgrade)
+    target = Platform(python_version(spec.python), where)
+    packages = packages_for(spec, context, where, renew, upgrade)
+    text = wheels.hide_location(lock_text(packages.pins.values()), context)
+    lock = _saved(text, target.python, packages.wheels(), context)
+    return replace(lock, origins=packages.origins(), project=packages.record)
+
+
+def packages_for(
+    spec: EnvironmentSpec,
+    context: BuildContext,
+    where: str | None,
+    renew: bool = False,
+    upgrade: bool = False,
+) -> Packages:
+    """What its lock holds for that platform, with the rules by which a bump would move them."""
+    target = Platform(python_version(spec.python), where)
+    if not spec.project:
+        lock = _resolved(spec, context, where, renew, upgrade)
+        pins = pins_of(lock.text, target) | {pin.name: pin for pin in map(pin_of, lock.wheels)}
+        rules = Rules(limits=tuple(map(str, applying(spec.requirements, target))))
+        return with_changes(Packages(pins, rules), spec, (), (), target, context, renew)
+    key = fingerprint(spec.text, spec.python, target, str(context.cache))
+    if key not in spec.project.locked:
+        local = [wheels.store(each, spec.python, context) for each in spec.local_packages]
+        read = packages_of(spec, target, context, renew)
+        changed = with_changes(read, spec, spec.requirements, local, target, context, renew)
+        if "torch" not in changed.pins and spec.target != "graphcore":
+            raise InputError(
+                f"{spec.label} has no torch. If an extra or a group has it, choose that with "
+                "extra=NAME or group=NAME. Or add it, as with with=torch==2.14.1."
+            )
+        spec.project.locked[key] = changed
+    found: Packages = spec.project.locked[key]
+    return found
+
+
+def _saved(text: str, python: str, local: tuple[Path, ...], context: BuildContext) -> Lock:
+    path = context.folder("locks") / f"{fingerprint(text)}.txt"
+    with context.exclusive(fingerprint(str(path))):
+        _save(text, path)
+    return Lock(text, path, python, local)
+
+
+def _resolved(
+    spec: EnvironmentSpec, context: BuildContext, where: str | None, renew: bool, upgrade: bool
+) -> Lock:
     """The lock for uv's platform `where`, or for this machine. It is resolved once and kept.
 
     `renew` resolves it again, keeping the pins that still fit unless `upgrade` is set.
@@ -60,10 +129,7 @@ def _lock_for(
     python = python_version(spec.python)
     local = tuple(wheels.store(each, spec.python, context) for each in spec.local_packages)
     if spec.pins is not None:
-        path = context.folder("locks") / f"{fingerprint(spec.pins)}.txt"
-        with context.exclusive(fingerprint(str(path))):
-            _save(spec.pins, path)
-        return Lock(spec.pins, path, python, local)
+        return replace(_saved(spec.pins, python, local, context), origins=spec.origins)
     wanted = "\n".join([*spec.requirements, *map(wheels.requirement, local)])
     options = ["--python-version", python]
     stamp = f"{_STAMP}{fingerprint(sorted(spec.requirements), python)}\n"
@@ -91,16 +157,35 @@ def _lock_for(
 
 
 def install(lock: Lock, spec: EnvironmentSpec, context: BuildContext, *options: str | Path) -> None:
+    """Index by index, since two may have different files of one release."""
+    parts: dict[Index | None, str] = {}
+    for entry in entries_of(lock.text) or [""]:
+        index = lock.origins.get(name_of(entry))
+        parts[index] = parts.get(index, "") + entry
     with context.scratch_folder(fingerprint(*map(str, options))) as scratch:
         file = scratch / "lock.txt"
-        file.write_text(wheels.restore_location(lock.text, context))
         if context.frugal and not context.offline:
             options = (*options, "--cache-dir", scratch / "uv")
-        context.uv(
-            f"install {spec.label}",
-            *("pip", "install", "--require-hashes", "--no-deps", "--requirements", file, *options),
-            variables=index_variables(spec),
-        )
+        for index, text in parts.items():
+            file.write_text(wheels.restore_location(text, context))
+            context.uv(
+                f"install {spec.label}",
+                *("pip", "install", "--require-hashes", "--no-deps", "--requirements", file),
+                *(*options, *["--no-index"] * bool(index and index.flat)),
+                variables=_variables_for(index)
+                if index
+                else {}
+                if lock.project
+                else index_variables(spec),
+            )
+
+
+def _variables_for(index: Index) -> dict[str, str]:
+    """By its name uv finds its password."""
+    if index.flat:
+        return {"UV_FIND_LINKS": index.address}
+    address = Path(index.address).as_uri() if index.address.startswith("/") else index.address
+    return {"UV_INDEX": f"{index.name}={address}" if index.name else address}
 
 
 def install_for_container(

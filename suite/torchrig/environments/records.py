@@ -4,7 +4,7 @@ from torchrig.environments.building import Built
 from torchrig.environments.context import BuildContext
 from torchrig.environments.folders import folder_hash
 from torchrig.environments.options import recorded_options
-from torchrig.environments.secrets import public_variables
+from torchrig.environments.secrets import public_variables, without_credentials
 from torchrig.errors import BuildError
 from torchrig.protocol import Description
 from torchrig.results.document import Environment
@@ -42,4 +42,15 @@ def environment_record(built: Built, probe: Description, context: BuildContext) 
         record["lock"] = lock.text
         if lock.wheels:
             record["artifacts"] = [{"name": w.name, "sha256": w.parent.name} for w in lock.wheels]
+        if lock.project:
+            record["project"] = lock.project
+        if lock.origins:
+            record["indexes"] = [
+                {
+                    "address": without_credentials(index.address),
+                    "flat": index.flat,
+                    "packages": sorted(k for k, each in lock.origins.items() if each == index),
+                }
+                for index in sorted({*lock.origins.values()})
+            ]
     return record

@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
+from torchrig.environments import releases
 from torchrig.environments.secrets import without_credentials
 from torchrig.environments.sources.interface import EnvironmentSpec
 from torchrig.environments.spec_syntax import ParsedSpec
@@ -14,11 +16,31 @@ from torchrig.errors import InputError
 
 
 def refuse_requirements(parsed: ParsedSpec) -> None:
-    if parsed.requirements or "index" in parsed.keys:
+    if parsed.requirements or parsed.every("bump") or "index" in parsed.keys:
         raise InputError(
             f"'{parsed.source}' is used as it is, so nothing can be installed in it. "
-            "Leave out with, --with and index, or name a release or a wheel."
+            "Leave out with, --with, bump and index, or name a release or a wheel."
         )
+
+
+def bumps_of(parsed: ParsedSpec) -> tuple[str, ...]:
+    names = set()
+    for text in parsed.every("bump"):
+        try:
+            requirement = Requirement(text)
+        except InvalidRequirement:
+            requirement = None
+        if requirement is None or requirement.url or requirement.marker:
+            raise InputError(
+                "bump needs a requirement such as torch==2.14.1, not "
+                f"'{without_credentials(text)}'. For a local package, use with."
+            )
+        if releases.is_release(text):
+            raise InputError(f"bump needs the package too, as in torch=={text}.")
+        if (name := canonicalize_name(requirement.name)) in names:
+            raise InputError(f"One environment bumps {name} twice.")
+        names.add(name)
+    return tuple("".join(text.split()) for text in parsed.every("bump"))
 
 
 def with_requirements(
@@ -26,6 +48,8 @@ def with_requirements(
 ) -> EnvironmentSpec:
     requirements, local = list(spec.requirements), list(spec.local_packages)
     for text in additions:
+        if text.lower().endswith((".txt", ".lock")) and os.path.isfile(folder / text):
+            raise InputError(f"{text} is a list of packages. Use -e requirements:{text}.")
         if "://" not in text and (
             text.startswith((".", "~")) or "/" in text or text.endswith(".whl")
         ):

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from torchrig.environments.named import Named
 from torchrig.environments.options import OPTIONS, resolve_options
-from torchrig.environments.requirements import with_requirements
+from torchrig.environments.requirements import bumps_of, with_requirements
 from torchrig.environments.sources.interface import EnvironmentSpec
 from torchrig.environments.sources.interpreter import find_python
 from torchrig.environments.sources.table import read_source
-from torchrig.environments.spec_syntax import ParsedSpec, parse_spec
+from torchrig.environments.spec_syntax import OF_PROJECTS, ParsedSpec, parse_spec
 from torchrig.environments.targets import TARGETS
 from torchrig.errors import InputError, unknown
 
@@ -50,6 +50,10 @@ def _resolved(
     parsed: ParsedSpec, named: Mapping[str, Named], options_for: Callable[[str], Mapping[str, str]]
 ) -> EnvironmentSpec:
     base = read_source(parsed, named)
+    given = [key for key in OF_PROJECTS if key in parsed.keys or parsed.every(key)]
+    if given and not base.project:
+        raise InputError(f"The key {given[0]} is for project:DIR, and not for '{base.label}'.")
+    bumps = bumps_of(parsed)
     target = parsed.keys.get("target", base.target).lower()
     if target not in TARGETS:
         raise unknown("target", target, TARGETS)
@@ -59,6 +63,8 @@ def _resolved(
     spec = replace(
         base,
         options=resolve_options(target, {**(base.named.options if base.named else {}), **options}),
+        label="+".join([base.label, *bumps]),
+        bumps=bumps,
         text=str(parsed),
         target=target,
         python=parsed.keys.get("python", base.python),

@@ -8,6 +8,7 @@ from pathlib import Path
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from torchrig.atomic import atomic_path
+from torchrig.environments import usage
 from torchrig.environments.context import BuildContext
 from torchrig.environments.temporary import temporary_folder
 from torchrig.errors import InputError
@@ -22,8 +23,8 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def store(package: Path, python: str, context: BuildContext) -> Path:
-    """The wheel of `package`, at wheels/<its hash>/<its name>."""
+def store(package: Path, python: str, context: BuildContext, is_clean: bool = False) -> Path:
+    """The wheel of `package`, at wheels/<its hash>/<its name>. A fresh copy `is_clean`."""
     with temporary_folder(context.folder("wheels")) as scratch:
         wheel = package
         if package.suffix != ".whl":
@@ -31,15 +32,21 @@ def store(package: Path, python: str, context: BuildContext) -> Path:
             context.uv(
                 f"build {package}",
                 *("build", package, "--python", python, "--out-dir", scratch),
-                *["--wheel"] * package.is_file(),
+                *["--wheel"] * (is_clean or package.is_file()),
                 variables={"SOURCE_DATE_EPOCH": _EPOCH},
             )
             wheel = next(scratch.glob("*.whl"))
-        stored = context.folder(f"wheels/{sha256(wheel)}") / wheel.name
-        if not stored.exists():
+        stored = context.folder("wheels") / sha256(wheel) / wheel.name
+        if not is_kept(stored, context):
             with suppress(FileExistsError), atomic_path(stored, replace=False) as partial:
                 shutil.copy(wheel, partial)
     return stored
+
+
+def is_kept(wheel: Path, context: BuildContext) -> bool:
+    """If so, it stays while this process lives."""
+    usage.use(wheel.parent.name, context)
+    return wheel.exists()
 
 
 def requirement(wheel: Path) -> str:

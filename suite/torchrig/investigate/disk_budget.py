@@ -39,7 +39,7 @@ class DiskBudget:
     def _size(self, spec: EnvironmentSpec) -> int:
         return sum(item.size for item in clean_up([spec], self.context, dry_run=True))
 
-    def _make_room(self, needed: int, wanted: Sequence[EnvironmentSpec]) -> None:
+    def _make_room(self, needed: float, wanted: Sequence[EnvironmentSpec]) -> None:
         spare = [label for label in self._sizes if self._specs[label] not in wanted]
         while (total := sum(self._sizes.values()) + needed) > self._budget:
             if not spare:

@@ -29,6 +29,8 @@ def installing(environments: Sequence[Environment], base_image: str | None) -> I
                 f"{each['label']} ({facts}) gets {counted(len(packages), 'package')}{source}:"
             )
             yield from _wrapped(" ".join(packages))
+            for own in each.get("indexes", ()):
+                yield from _wrapped(f"From {own['address']}: {' '.join(own['packages'])}")
         else:
             yield visible(f"{each['label']} ({facts}) is used as it is.")
         for name, value in each["variables"].items():

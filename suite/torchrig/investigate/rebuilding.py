@@ -10,6 +10,7 @@ from typing import Any
 from torchrig.environments.given_gpus import VISIBLE
 from torchrig.environments.options import FOLDERS, OPTIONS, Options, honours, resolve_options
 from torchrig.environments.runtimes.apptainer import program as apptainer
+from torchrig.environments.pins import Index
 from torchrig.environments.secrets import HIDDEN
 from torchrig.environments.spec_syntax import parse_spec
 from torchrig.environments.specs import EnvironmentSpec, resolve
@@ -80,6 +81,12 @@ def index_of(environment: Environment) -> str | None:
     return parse_spec(spec).keys.get("index") if (spec := environment.get("spec")) else None
 
 
+def python_of(environment: Environment) -> str:
+    if python := re.match(r"3\.\d+", environment.get("python", ""), re.ASCII):
+        return python[0]
+    raise InputError(f"The result does not say which Python {environment['label']!r} had.")
+
+
 def spec_of(
     environment: Environment, wheels: Sequence[Path], interpreter: str | None
 ) -> EnvironmentSpec:
@@ -90,15 +97,17 @@ def spec_of(
     if interpreter:
         (spec,) = resolve([interpreter], (), {})
     else:
-        python = re.match(r"3\.\d+", environment.get("python", ""), re.ASCII)
-        if python is None:
-            raise InputError(f"The result does not say which Python {label!r} had.")
         spec = EnvironmentSpec(
             label,
             environment.get("spec", ""),
-            python=python[0],
+            python=python_of(environment),
             local_packages=tuple(wheels),
-            index=index_of(environment),
+            index=None if "project" in environment else index_of(environment),
+            origins={
+                name: Index(each["address"], flat=each["flat"])
+                for each in environment.get("indexes", ())
+                for name in each["packages"]
+            },
             pins=environment["lock"],
         )
     options = _options(target, environment.get("settings", {}))

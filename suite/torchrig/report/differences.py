@@ -14,6 +14,7 @@ ABSENT = "(none)"
 UNKNOWN = "(not recorded)"
 
 _LEADING = ("torch", "torchvision", "numpy")  # the likeliest causes, ahead of CUDA's many libraries
+_PROJECT_FILES = ("torchrig-project", "torchrig_project-0-py3-none-any.whl")  # the commit says more
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ def hardware_by_environment(result: Result) -> dict[str, dict[str, str]]:
 
 def _basics(environment: Environment) -> dict[str, Any]:
     facts = {name: environment.get(name) for name in ("torch", "python", "target", "runtime")}
+    if (project := environment.get("project")) and "commit" in project:
+        facts["commit"] = project["commit"][:12] + " with edits" * project.get("modified", False)
     if image := environment.get("image"):
         facts["base image"] = image.get("base_digest") or image.get("base")
     return {name: value for name, value in facts.items() if value}
@@ -75,6 +78,8 @@ def _packages(environment: Environment) -> dict[str, str] | None:
         packages.pop("torch", None)  # already among the basics, with its build's suffix
     for artifact in environment.get("artifacts", []):
         packages[artifact["name"]] = f"sha256:{artifact['sha256'][:12]}"
+    for name in _PROJECT_FILES:
+        packages.pop(name, None)
     return packages if packages or environment["packages"] else None
 
 

@@ -112,6 +112,19 @@ class Artifact(TypedDict):
     sha256: str
 
 
+class ProjectRecord(TypedDict):
+    file: str
+    locked: bool
+    commit: NotRequired[str]
+    modified: NotRequired[bool]
+
+
+class IndexRecord(TypedDict):
+    address: str
+    flat: bool
+    packages: list[str]
+
+
 class Environment(TypedDict):
     label: str
     spec: NotRequired[str]
@@ -125,6 +138,8 @@ class Environment(TypedDict):
     lock: NotRequired[str]
     image: NotRequired[Image]
     artifacts: NotRequired[list[Artifact]]
+    project: NotRequired[ProjectRecord]
+    indexes: NotRequired[list[IndexRecord]]
     files: NotRequired[Artifact]
     settings: NotRequired[dict[str, Any]]
     details: NotRequired[dict[str, Any]]

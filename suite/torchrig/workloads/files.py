@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from torchrig.workloads import source
+from torchrig.workloads import project_code, source
 
 
 def run_file(
@@ -34,6 +34,8 @@ class _Siblings(MetaPathFinder, Loader):
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         stem = fullname.replace(".", "/")
+        if project_code.provides(fullname):
+            return None
         if f"{stem}.py" in self._sources:
             return ModuleSpec(fullname, self, origin=f"{stem}.py")
         if any(name.startswith(f"{stem}/") for name in self._sources):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
+from torchrig.environments.cache_limit import Stored
 from torchrig.environments.context import BuildContext
 from torchrig.environments.locks import Lock
 from torchrig.environments.sources.interface import Kind
@@ -102,6 +103,10 @@ class Builder(ABC):
     @abstractmethod
     def clean(self, specs: Sequence[EnvironmentSpec] | None, dry_run: bool) -> list[Removed]:
         """Remove what it built for `specs`, or with None all that it ever built."""
+
+    def images(self) -> list[Stored]:
+        """What it keeps outside the cache's folder, and counts towards the cache's limit."""
+        return []
 
     def remove_folder(self, kind: str, folder: Path, dry_run: bool) -> Removed:
         """One of the cache, which counts as built while it has the file `ready`."""

@@ -5,10 +5,13 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from torchrig.atomic import atomic_path
+from torchrig.environments import usage
 from torchrig.environments.context import BuildContext, require_disk
 from torchrig.environments.locks import Lock, install, locks_for
 from torchrig.environments.runtimes.interface import Builder, Built, Removed
 from torchrig.environments.runtimes.python import LocalRuntime
+from torchrig.environments.runtimes.venv_layers import LOCK, link_shared
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import require_local_device
 from torchrig.errors import BuildError
@@ -54,23 +57,30 @@ def _build(spec: EnvironmentSpec, lock: Lock, context: BuildContext) -> Path:
     """Return its interpreter. A venv counts as built only once torch has imported in it."""
     folder = _folder(spec, lock, context)
     python, ready = folder / "bin" / "python", folder / "ready"
+    usage.use(folder.name, context)
     with context.exclusive(folder.name):
         if ready.exists() and python.exists():
+            if not (folder / LOCK).exists():  # one of an earlier release can be shared too
+                with atomic_path(folder / LOCK) as partial:
+                    partial.write_text(lock.text)
             return python
         shutil.rmtree(folder, ignore_errors=True)
-        require_disk(folder.parent, lock.text)
         context.say(f"Building a venv for {spec.label}.")
         try:
             context.uv(
                 f"find Python {spec.python} for {spec.label} (name one with python=PATH)",
                 *("venv", "--no-project", "--python", spec.python, folder),
             )
-            install(lock, spec, context, "--python", python, "--compile-bytecode")
+            shared = link_shared(folder, lock, context)
+            rest = lock.only(lambda name: name not in shared)
+            require_disk(folder.parent, rest.text)
+            install(rest, spec, context, "--python", python, "--compile-bytecode")
             done = subprocess.run(
                 [python, "-I", "-c", "import torch"], capture_output=True, text=True
             )
             if done.returncode:
                 raise BuildError(f"torch does not import in {spec.label}:\n{done.stderr.strip()}")
+            (folder / LOCK).write_text(lock.text)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from torchrig.environments import releases
 from torchrig.environments.named import Named
 from torchrig.environments.options import Options, resolve_options
+from torchrig.environments.pins import Index
+from torchrig.environments.projects.project import Project
 from torchrig.environments.spec_syntax import ParsedSpec
 
 # All that a runtime needs to know of an environment's source.
@@ -18,7 +20,8 @@ Kind = Literal["packages", "interpreter", "image"]
 class EnvironmentSpec:
     """One of three: packages to lock and install, an `interpreter` as it is, or an `image`.
 
-    `pins` is the text of a lock that takes the place of the requirements.
+    `pins` is the text of a lock that takes the place of the requirements, and `origins` has the
+    indexes of its packages. `bumps` move packages once all else is locked.
     """
 
     label: str
@@ -35,6 +38,9 @@ class EnvironmentSpec:
     image: str | None = None
     pins: str | None = None
     options: Options = field(default_factory=lambda: resolve_options("cpu", {}))
+    project: Project | None = None
+    bumps: tuple[str, ...] = ()
+    origins: Mapping[str, Index] = field(default_factory=dict)
 
     @property
     def kind(self) -> Kind:

@@ -4,13 +4,20 @@ from collections.abc import Mapping
 
 from torchrig.environments.named import Named
 from torchrig.environments.secrets import without_credentials
-from torchrig.environments.sources import image, interpreter, named, release, wheel
+from torchrig.environments.sources import image, interpreter, named, project, release, wheel
 from torchrig.environments.sources.interface import EnvironmentSpec
 from torchrig.environments.spec_syntax import ParsedSpec
 from torchrig.errors import unknown
 
 # A name in the user's file comes first, so it may look like a release.
-SOURCES = [named.SOURCE, release.SOURCE, interpreter.SOURCE, wheel.SOURCE, image.SOURCE]
+SOURCES = [
+    named.SOURCE,
+    release.SOURCE,
+    interpreter.SOURCE,
+    wheel.SOURCE,
+    image.SOURCE,
+    project.SOURCE,
+]
 
 
 def read_source(parsed: ParsedSpec, names: Mapping[str, Named]) -> EnvironmentSpec:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from torchrig.bundled import DOCKER
+from torchrig.environments import usage
 from torchrig.environments.context import require_disk
 from torchrig.environments.locks import Lock, install_for_container, locks_for
 from torchrig.environments.runtimes.apptainer import program
@@ -80,6 +81,7 @@ class ApptainerBuilder(Builder):
             variables["PYTHONPYCACHEPREFIX"] = str(_PLACE / "bytecode")
         mount = Mount(folder, _PLACE)
         contents = Contents(base.root, str(_PLACE / "bin/python"), (mount,), variables)
+        usage.use(folder.name, context)
         with context.exclusive(folder.name):
             if not (folder / "ready").exists():
                 shutil.rmtree(folder, ignore_errors=True)

@@ -6,13 +6,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from torchrig.environments.cache_limit import Stored
 from torchrig.environments.locks import Lock, locks_for
 from torchrig.environments.options import output_folders
 from torchrig.environments.releases import DEFAULT_PYTHON
 from torchrig.environments.runtimes.docker import engine
 from torchrig.environments.runtimes.docker.containers import DockerRuntime
 from torchrig.environments.runtimes.docker.images import build_image, existing_image
-from torchrig.environments.runtimes.docker.removal import remove_images
+from torchrig.environments.runtimes.docker.removal import remove_images, stored_images
 from torchrig.environments.runtimes.interface import Builder, Built, Removed
 from torchrig.environments.runtimes.references import base_of
 from torchrig.environments.specs import EnvironmentSpec
@@ -108,6 +109,9 @@ class DockerBuilder(Builder):
             raise InputError(f"{spec.label} writes to a folder, which a remote engine can't mount.")
         container = DockerRuntime(client, image["id"], program, spec, context.files, self._traits)
         return Built(spec, container, image["tag"], lock, image)
+
+    def images(self) -> list[Stored]:
+        return stored_images(self._client, self.context)
 
     def clean(self, specs: Sequence[EnvironmentSpec] | None, dry_run: bool) -> list[Removed]:
         try:

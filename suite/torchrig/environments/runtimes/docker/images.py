@@ -1,21 +1,22 @@
 """An image from a lock. The host installs the packages, so the build itself needs no network."""
 
 import os
-import re
 import shutil
 from collections import deque
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from torchrig.bundled import DOCKER
+from torchrig.environments import usage
 from torchrig.environments.context import BuildContext, require_disk
 from torchrig.environments.folders import archive
 from torchrig.environments.locks import Lock, install_for_container
+from torchrig.environments.pins import entries_of, is_large, name_of
 from torchrig.environments.runtimes.docker.engine import engine_errors, is_local, platform_of
 from torchrig.environments.runtimes.references import base_of, looks_like_path
 from torchrig.environments.specs import EnvironmentSpec
-from torchrig.environments.targets import TARGETS
+from torchrig.environments.targets import TARGETS, Target
+from torchrig.environments.wheels import PLACEHOLDER
 from torchrig.errors import BuildError, InputError
 from torchrig.hashing import fingerprint
 from torchrig.results.document import Image
@@ -25,13 +26,13 @@ if TYPE_CHECKING:
 
 LABEL = "torchrig"  # on our containers and images; on an image, its value is the hash of the lock
 _LOG_KEPT = 25  # pieces of the build's log, shown if it fails
-# Nearly all of an image's bytes. With so few names, one that differs in NumPy shares them too.
-_LARGE = re.compile(r"(torch|(pytorch-)?triton|cuda-[\w-]+|nvidia-(?!ml-py)[\w-]+)[\[=@ ]")
+LAYERS = ("torchrig-torch", "torchrig-packages")  # what is only there to be built on
 
 
 class _Step(NamedTuple):
     """One image, built on that of the step before. The first of `files` is its Dockerfile."""
 
+    name: str
     files: list[str]
     adds: Lock
     holds: Lock
@@ -57,16 +58,13 @@ def build_image(
     target = TARGETS[spec.target]
     base_name = base_of(spec, lock.python, context)
     base = existing_image(client, base_name, context)
-    if target.launcher:
-        steps = [_Step([target.dockerfile, target.launcher], lock, lock)]
-    else:
-        large, rest = split_lock(lock)
-        steps = [_Step(["torch.Dockerfile"], large, large), _Step([target.dockerfile], rest, lock)]
+    steps = _steps(target, lock)
     below, told = base.id, False
     for step in steps:
         texts = [(DOCKER / name).read_text() for name in step.files]
         key = fingerprint(*texts, step.adds.text, lock.minor_python, below)
-        tag = f"torchrig-{Path(step.files[0]).stem}:{key}"
+        tag = f"{step.name}:{key}"
+        usage.use(key, context)
         with context.exclusive(key):
             if _find(client, tag) is None:
                 if not told:
@@ -85,12 +83,30 @@ def build_image(
     return {"tag": tag, "id": below, "base": base_name, "base_digest": digest}
 
 
+def _steps(target: Target, lock: Lock) -> list[_Step]:
+    """From what changes least to what changes most: torch, other packages, and local ones."""
+    name = f"torchrig-{Path(target.dockerfile).stem}"
+    if target.launcher:
+        return [_Step(name, [target.dockerfile, target.launcher], lock, lock)]
+    large, published = split_lock(lock)
+    rest = published.only(lambda each: not is_large(each))
+    first = _Step(LAYERS[0], ["torch.Dockerfile"], large, large)
+    if published.text == lock.text:
+        return [first, _Step(name, [target.dockerfile], rest, lock)]
+    below = {*map(name_of, entries_of(published.text))}
+    local = lock.only(lambda each: each not in below)
+    second = _Step(LAYERS[1], [target.dockerfile], rest, published)
+    return [first, second, _Step(name, ["local.Dockerfile"], local, lock)]
+
+
 def split_lock(lock: Lock) -> tuple[Lock, Lock]:
-    """What goes into the torch layer, and the rest."""
-    entries = re.split(r"(?<!\\\n)^(?=\S)", lock.text, flags=re.MULTILINE)
-    large = "".join(entry for entry in entries if _LARGE.match(entry))
-    rest = "".join(entry for entry in entries if not _LARGE.match(entry))
-    return replace(lock, text=large), replace(lock, text=rest)
+    """What the torch layer holds, and what the next holds with it: all but local wheels."""
+    local = {name_of(each) for each in entries_of(lock.text) if PLACEHOLDER in each}
+    return lock.only(is_large), lock.only(lambda name: is_large(name) or name not in local)
+
+
+def key_of(tag: str) -> str:
+    return tag.rpartition(":")[2]
 
 
 def _find(client: "DockerClient", reference: str) -> Any:

@@ -1,0 +1,1 @@
+"""A user's project as a lock of ours. `locking.py` calls the stages in order."""
