@@ -104,7 +104,9 @@ def gather(
 
     for text in supplied:
         is_used = os.path.realpath(text) in also_used
-        take(text, [need for need in needs if not (is_used and need.kind == "wheel" and need.usual)])
+        take(
+            text, [need for need in needs if not (is_used and need.kind == "wheel" and need.usual)]
+        )
     if absent := [need for need in needs if need not in places and not need.usual]:
         raise InputError(
             f"This can't be rebuilt: {', '.join(map(str, absent))}. "

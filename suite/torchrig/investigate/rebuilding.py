@@ -9,8 +9,8 @@ from typing import Any
 
 from torchrig.environments.given_gpus import VISIBLE
 from torchrig.environments.options import FOLDERS, OPTIONS, Options, honours, resolve_options
-from torchrig.environments.runtimes.apptainer import program as apptainer
 from torchrig.environments.pins import Index
+from torchrig.environments.runtimes.apptainer import program as apptainer
 from torchrig.environments.secrets import HIDDEN
 from torchrig.environments.spec_syntax import parse_spec
 from torchrig.environments.specs import EnvironmentSpec, resolve

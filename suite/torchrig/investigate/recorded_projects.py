@@ -46,7 +46,9 @@ def with_project(
     recorded = {each["name"]: each["sha256"] for each in environment["artifacts"]}
     for folder, parsed in _candidates(environment, commit, supplied):
         with suppress(InputError):
-            (spec,) = resolve([replace(parsed, keys={**parsed.keys, "python": python}).typed()], (), {})
+            (spec,) = resolve(
+                [replace(parsed, keys={**parsed.keys, "python": python}).typed()], (), {}
+            )
             made = packages_of(spec, Platform(python, None), context, renew=False).wheels()
             if commit or all(recorded.get(w.name, w.parent.name) == w.parent.name for w in made):
                 return _with_wheels(environment, made, context), [os.path.realpath(folder)]
@@ -62,7 +64,10 @@ def _candidates(
     for folder in filter(os.path.isdir, (*supplied, ".")) if kind in _KINDS else ():
         itself = Path(folder, Path(typed).name if kind == "requirements" else "")
         for path in dict.fromkeys((Path(folder, os.path.expanduser(typed)), itself)):
-            yield folder, ParsedSpec(f"{kind}:{path}", {"rev": commit} if commit else {}, repeated=chosen)
+            yield (
+                folder,
+                ParsedSpec(f"{kind}:{path}", {"rev": commit} if commit else {}, repeated=chosen),
+            )
 
 
 def _with_wheels(

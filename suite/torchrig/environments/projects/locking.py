@@ -63,8 +63,12 @@ def _read(
     reader = reader_for(copy, target, context)
     if not reader.is_lock and "told" not in project.locked:
         project.locked["told"] = True
-        cause = "leaves versions open, so it" if project.file else f"has no lock, so {reader.file.name}"
-        context.say(f"{spec.label} {cause} is resolved. The cache keeps that until `torchrig lock`.")
+        cause = (
+            "leaves versions open, so it" if project.file else f"has no lock, so {reader.file.name}"
+        )
+        context.say(
+            f"{spec.label} {cause} is resolved. The cache keeps that until `torchrig lock`."
+        )
     choices = str(project.folder), project.extras, project.groups, project.packages
     pins = _kept(
         (str(copy.real(reader.file)), copy.settings(), reader.texts, choices, target),
