@@ -411,6 +411,62 @@ class Spelling(Done):
     text: str
 
 
+class Array(TypedDict):
+    """Raw elements in Base64. They are repeated or cut short to fill the shape."""
+
+    dtype: str
+    shape: list[int]
+    data: str
+
+
+class Template(TypedDict):
+    """A call in plain torch. Its `inputs` of that `dtype` are data, and it takes `dtypes` too."""
+
+    setup: str
+    call: str
+    inputs: dict[str, Array]
+    dtype: str
+    dtypes: list[str]
+    elementwise: bool
+
+
+class Templates(Done):
+    found: list[Template]
+
+
+class Part(TypedDict, total=False):
+    """A tensor that a call returned or changed, or the `text` of another value.
+
+    `path` is an expression that gives it, and `shares` names the input whose memory it is in.
+    """
+
+    path: str
+    text: str
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    shares: str
+    hash: int
+    data: str
+
+
+class _EvaluationDetail(TypedDict, total=False):
+    reason: str
+    parts: list[Part]
+    warnings: list[Warned]
+    draws: float  # the generator's next number, if the call drew from it
+
+
+class Evaluation(_EvaluationDetail):
+    """It is `missing` if the compiler was asked for and made no graph."""
+
+    status: Literal["ok", "failed", "crashed", "timeout", "missing"]
+
+
+class Evaluations(Done):
+    found: list[Evaluation]
+
+
 class Data(Done):
     """So many raw bytes follow its line."""
 
@@ -585,6 +641,49 @@ class RunPytests(Inquiry[AllTested]):
     most_seconds: float
     paths: list[str]
     files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class ListOperators(Inquiry[Listing]):
+    """Those of OpInfo that the target supports."""
+
+    target: str
+
+
+@dataclass(frozen=True)
+class DescribeApi(Inquiry[Listing]):
+    """These names of a module, or all its public ones."""
+
+    module: str
+    names: list[str] | None
+
+
+@dataclass(frozen=True)
+class MakeTemplates(Inquiry[Templates]):
+    """From OpInfo's samples of an operator, and from our own `rows`. The child stays for more."""
+
+    target: str
+    operator: str | None
+    rows: list[str]
+
+
+@dataclass(frozen=True)
+class Evaluate(Inquiry[Evaluations]):
+    """Run each sample, which is code and the places of its inputs in `arrays`, by name.
+
+    Each may compute for `most_seconds`, and after a crash a new child takes the rest. Parts have
+    their `data` if `values` are asked for. `fill` is as in Record. The child stays for the arm's
+    next samples, unless it is to be `fresh`.
+    """
+
+    build: Build
+    arrays: list[Array]
+    samples: list[tuple[str, dict[str, int]]]
+    most_seconds: float
+    values: bool
+    fill: int
+    fresh: bool
+    log: str = ""
 
 
 @dataclass(frozen=True)

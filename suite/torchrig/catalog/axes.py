@@ -23,5 +23,6 @@ AXES: Dict[str, Dict[str, Tuple[str, ...]]] = {
     "benchmark": {},
     "program": {},
     "test": {},
+    "conformance": {"mode": ("eager", "compile")},
 }
 AXIS_NAMES = frozenset({"threads", "record_function"}.union(*AXES.values()))

@@ -32,6 +32,7 @@ KINDS = {
     "benchmark": Kind("all", stores_entry=True, screened=True),
     "program": Kind("all", launched=True),
     "test": Kind("all", stores_entry=True, launched=True),
+    "conformance": Kind(1, stores_entry=True),
     "op_bench": Kind(
         "all",
         stores_entry=True,

@@ -9,15 +9,18 @@ from torchrig.commands.options import EnvironmentOptions, GenerationOptions, Run
 from torchrig.commands.output import note
 from torchrig.environments.building import build_all
 from torchrig.environments.specs import EnvironmentSpec
-from torchrig.measure.discovery import list_pytests, list_workloads
+from torchrig.errors import InputError
+from torchrig.measure.discovery import list_operators, list_pytests, list_workloads
 from torchrig.measure.input_files import supply_folders
 from torchrig.measure.pool import WorkerPool
 from torchrig.measure.snapshots import snapshot
+from torchrig.plan.conformance import conformance_suite
 from torchrig.plan.folders import Folder, in_folder
 from torchrig.plan.own import own_suite
 from torchrig.plan.pytests import is_pytest, pytest_suite, target_of
 from torchrig.plan.siblings import read_script
 from torchrig.plan.suites import Suite, entry_suite, load_suite
+from torchrig.results.document import CONFORMANCE
 
 DEFAULT_SUITES = ("quick",)
 
@@ -40,7 +43,10 @@ def suites_from(
     targets = {spec.target for spec in specs}
     folder_of = cache(lambda root: snapshot(root, options.context(), options.out))
     tests = {name: target_of(name) for name in names if is_pytest(name)}
-    others = [name for name in names if name not in tests]
+    conforms = CONFORMANCE in names and not options.timed
+    others = [
+        name for name in names if name not in tests and not (conforms and name == CONFORMANCE)
+    ]
     suites = {
         name: with_folder(_named(name, targets, options.generation), options, folder_of)
         for name in others
@@ -58,7 +64,20 @@ def suites_from(
                 folder = folders[name]
                 found = list_pytests(pool, options.timeout, note, name, target.path, folder.code)
                 suites[name] = pytest_suite(name, target, folder, found, options.timed)
+    if conforms:
+        suites[CONFORMANCE] = _conformance(specs, options)
     return [suites[name] for name in names]
+
+
+def _conformance(specs: Sequence[EnvironmentSpec], options: RunOptions) -> Suite:
+    if other := next((each for each in specs if each.target not in ("cpu", "cuda")), None):
+        raise InputError(f"The suite conformance runs on cpu and cuda, and not on {other.target}.")
+    if options.selection.threads or (options.across and options.across.axis != "mode"):
+        raise InputError(
+            "The suite conformance chooses its own dtypes and threads. Only mode can vary."
+        )
+    with listing_pool(specs[:1], options) as pool:
+        return conformance_suite(list_operators(pool, options.timeout))
 
 
 def program_suite(options: RunOptions) -> Suite:

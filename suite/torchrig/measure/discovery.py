@@ -6,7 +6,7 @@ from typing import Any
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError
 from torchrig.measure.pool import WorkerPool, bare_build
-from torchrig.protocol import Failure, Listing, ListPytests, ListWorkloads
+from torchrig.protocol import Failure, Listing, ListOperators, ListPytests, ListWorkloads
 from torchrig.results.text import visible
 
 
@@ -47,6 +47,18 @@ def list_pytests(
         return ListPytests(3 * timeout + 60, build, timeout, [path])
 
     return _of_one_at_least(pool.inquire(inquiry), name, note)
+
+
+def list_operators(pool: WorkerPool, timeout: float) -> list[dict[str, Any]]:
+    """Those of the baseline's OpInfo."""
+    label, built = next(iter(pool.environments.items()))
+    reply = pool.inquirer(label).ask(ListOperators(timeout, built.spec.target))
+    if reply["status"] != "ok":
+        raise InputError(
+            f"The suite conformance takes its calls from torch.testing in {label}, which does not "
+            f"load: {visible(reply['reason'])}. It needs NumPy."
+        )
+    return reply["found"]
 
 
 def gathered(

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from torchrig.measure.drivers.checks import check_case
+from torchrig.measure.drivers.conformance import visit_conformance
 from torchrig.measure.drivers.generation import visit_generation
 from torchrig.measure.drivers.programs import visit_program
 from torchrig.measure.drivers.pytests import visit_test
@@ -21,6 +22,7 @@ from torchrig.protocol import Lane, Preload
 Modules = dict[str, set[str]]  # by environment
 
 _DRIVERS = {"program": visit_program, "test": visit_test, "generation": visit_generation}
+_DRIVERS |= {"conformance": visit_conformance}
 
 
 def _leave_out(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> Entry:

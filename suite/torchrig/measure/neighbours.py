@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from torchrig.measure.drivers.outputs import OTHER_WORK
 from torchrig.measure.run_state import CaseRecord, Entry, Outcome, uses_others_gpu
+from torchrig.results.document import CONFORMANCE
 
 _BUS_ERROR = "(Bus error)"  # as when a mapped file is cut short. Other crashes are a case's own
 
@@ -13,7 +14,7 @@ def suspicion(record: CaseRecord, entry: Entry) -> str | None:
     found = (
         f"{text} in {label} while other cases ran beside it"
         for label, outcome in entry["arms"].items()
-        for text in _troubles(outcome, record.case.is_built_in)
+        for text in _troubles(outcome, record.case.is_built_in or record.case.kind == CONFORMANCE)
     )
     return next(found, None)
 

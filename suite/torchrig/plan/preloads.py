@@ -10,7 +10,7 @@ from torchrig.protocol import DYNAMO, SYMBOLIC_SHAPES, TORCHVISION
 
 
 def known_imports(case: Case) -> Iterator[str]:
-    if case.kind == "generation":
+    if case.kind in ("generation", "conformance"):
         yield from (SYMBOLIC_SHAPES, DYNAMO)
     if not case.is_built_in:
         return

@@ -23,6 +23,7 @@ from torchrig.plan.models import model_cases
 from torchrig.plan.operators import gpu_operator_cases, operator_cases
 from torchrig.plan.output_rules import output_rules
 from torchrig.plan.programs import program_case
+from torchrig.results.document import CONFORMANCE
 from torchrig.yamlfiles import read_yaml
 
 MAX_CASES = 100_000
@@ -31,7 +32,7 @@ GPU_TAG, CPU_TAG = "gpu", "cpu"
 _FOLDER = PACKAGE / "catalog" / "suites"
 BUILT_IN = {path.stem: path for path in sorted(_FOLDER.glob("*.yaml"))}
 _TABLES = {OPERATORS: operator_cases, MODELS: model_cases}
-SUITES = (*BUILT_IN, *_TABLES)
+SUITES = (*BUILT_IN, *_TABLES, CONFORMANCE)  # the last has its cases from an environment
 # Keys of an entry that mean nothing without another.
 _OWNERS = dict.fromkeys((*SERIES_KEYS, "compare", "prepare"), "command")
 _OWNERS |= {"prompts": "task", "task": "workload"}
@@ -82,6 +83,8 @@ def _gpu_selection(name: str) -> tuple[Case, ...]:
 
 
 def _load(name: str) -> Suite:
+    if name == CONFORMANCE:
+        raise InputError(f"The suite {name} has nothing to time. Use `torchrig check {name}`.")
     if name in _TABLES:
         return Suite(name, tuple(_TABLES[name]()))
     if name.startswith(HUBS):

@@ -28,7 +28,9 @@ from torchrig.protocol import (
     Append,
     Close,
     Divide,
+    Evaluate,
     Inquiry,
+    MakeTemplates,
     Open,
     Preload,
     Read,
@@ -43,6 +45,7 @@ from torchrig.protocol import (
 )
 from torchrig.worker import handover, imports, lanes, machine
 from torchrig.worker.children import Child, HostGone, end_orphans
+from torchrig.worker.conformance.resuming import evaluate_all
 
 _INQUIRY = ""  # the slot of a child that answers once; no arm has that label
 
@@ -127,6 +130,13 @@ class Server:
             told = {k: self._children[k].tell(RunSeries(k, v)) for k, v in request.series.items()}
             busy = [self._children[slot] for slot in told]
             return protocol.Taken(status="ok", replies={k: wait(busy) for k, wait in told.items()})
+        if isinstance(request, Evaluate):
+            key = "" if request.fresh else request.build["arm"]
+            return evaluate_all(
+                request, partial(self._ask_kept, f"{key}\0samples", not request.fresh)
+            )
+        if isinstance(request, MakeTemplates):
+            return self._ask_kept("\0templates", True, request)
         if isinstance(request, Inquiry):
             child = self._children[_INQUIRY] = Child(self._requests, request.timeout, self._spawn)
             reply = child.ask(request)
@@ -181,6 +191,15 @@ class Server:
         child = self._shared[arm] = Child(self._requests, request.timeout, self._spawn)
         reply = child.ask(request)
         return {**reply, **retried} if reply["status"] == "ok" else reply
+
+    def _ask_kept(self, key: str, keep: bool, request: Inquiry[Any]) -> Any:
+        if key not in self._shared:
+            self._shared[key] = Child(self._requests, request.timeout, self._spawn)
+        self._shared[key].begin_case(request.timeout)
+        reply = self._shared[key].ask(request)
+        if not (keep and self._shared[key].sound):
+            self._shared.pop(key).end()
+        return reply
 
     def _clear(self, arm: str, keep: bool) -> object:
         """CUDA does not recover from some errors, so a child that has had any is ended."""

@@ -21,12 +21,16 @@ from torchrig.workloads.models.own import list_workloads
 from torchrig.workloads.op_bench.cases import list_tests
 
 # These load when they are first asked for, since most runs need none of them.
-_FOR_FOLDERS = {
+_LATE_HANDLERS = {
     protocol.Prepare: ("programs.running", "prepare"),
     protocol.RunProgram: ("programs.running", "run_program"),
     protocol.FindPytest: ("pytests.sessions", "find_pytest"),
     protocol.ListPytests: ("pytests.sessions", "list_pytests"),
     protocol.RunPytests: ("pytests.sessions", "run_pytests"),
+    protocol.ListOperators: ("conformance.templates", "list_operators"),
+    protocol.MakeTemplates: ("conformance.templates", "make_templates"),
+    protocol.Evaluate: ("conformance.evaluating", "evaluate"),
+    protocol.DescribeApi: ("conformance.api", "describe_api"),
 }
 
 
@@ -94,8 +98,8 @@ def _answer(
     if isinstance(session, Session):
         handlers[protocol.RunSeries] = session.series
         handlers[protocol.Decode], handlers[protocol.Spell] = session.decode, session.spell
-    if type(request) in _FOR_FOLDERS:
-        module, name = _FOR_FOLDERS[type(request)]
+    if type(request) in _LATE_HANDLERS:
+        module, name = _LATE_HANDLERS[type(request)]
         handlers[type(request)] = getattr(import_module(f"torchrig.worker.{module}"), name)
     return _caught(lambda: handlers[type(request)](request))
 

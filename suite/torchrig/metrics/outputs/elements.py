@@ -94,10 +94,10 @@ class _Chunk:
         self._start, self._count = start, count
         self._evidence, self._standard = evidence, standard
         self._raw = evidence.baseline(start, count), evidence.candidate(start, count)
-        self._a, self._b = map(_widened, self._raw)
+        self._a, self._b = map(widened, self._raw)
 
     def add_to(self, found: Tally) -> None:
-        a, b = _finite(self._a), _finite(self._b)
+        a, b = finite(self._a), finite(self._b)
         for place, (x, y) in enumerate(((a, b), (a, a), (b, b))):
             found.products[place] += float(np.einsum("i,i", x, y.conj()).real)
         found.largest_value = max(found.largest_value, float(self._size.max()))
@@ -119,9 +119,9 @@ class _Chunk:
                 found.worst = self._start + place, self._raw[0][place], self._raw[1][place]
         if self._evidence.references and certain.any():
             before, after = self._references
-            errors = _distance(self._a, before), _distance(self._b, after)
+            errors = distance(self._a, before), distance(self._b, after)
             # Where the arms differ in float64 too, it has no side.
-            agreed = certain & (_distance(before, after) < self._gap / _ERRORS)
+            agreed = certain & (distance(before, after) < self._gap / _ERRORS)
             found.nearer[0] += int((agreed & (2 * errors[0] < errors[1])).sum())
             found.nearer[1] += int((agreed & (2 * errors[1] < errors[0])).sum())
 
@@ -132,7 +132,7 @@ class _Chunk:
             wrong = gap > standard.atol if standard.atol >= 1 else self._raw[0] != self._raw[1]
             return wrong, wrong, wrong
         if standard.rtol is not None:
-            wrong = gap > standard.atol + standard.rtol * _finite(np.abs(self._a))
+            wrong = gap > standard.atol + standard.rtol * finite(np.abs(self._a))
             return wrong, wrong, wrong & self._is_past_spread
         gap = gap - standard.atol - standard.own.tiny
         suspect = gap > standard.own.tight * self._size
@@ -155,11 +155,11 @@ class _Chunk:
 
     @cached_property
     def _gap(self) -> Array:
-        return _distance(self._a, self._b)
+        return distance(self._a, self._b)
 
     @cached_property
     def _size(self) -> Array:
-        size: Array = np.maximum(_finite(np.abs(self._a)), _finite(np.abs(self._b)))
+        size: Array = np.maximum(finite(np.abs(self._a)), finite(np.abs(self._b)))
         return size
 
     @cached_property
@@ -180,7 +180,7 @@ class _Chunk:
     def _rounding(self) -> Array:
         """What the better arm's own error makes plausible."""
         pairs = zip((self._a, self._b), self._references, strict=True)
-        error = np.minimum(*(_around(_finite(_distance(*pair))) for pair in pairs))
+        error = np.minimum(*(_around(finite(distance(*pair))) for pair in pairs))
         return np.where(error < _STRAYED * self._typical, _ERRORS * error, 0)
 
     @cached_property
@@ -189,9 +189,9 @@ class _Chunk:
         if not (self._evidence.jittered and self._evidence.references):
             return np.zeros(self._count)
         moves = [
-            _distance(self._read(each), self._references[0]) for each in self._evidence.jittered
+            distance(self._read(each), self._references[0]) for each in self._evidence.jittered
         ]
-        largest: Array = np.max([_finite(move) for move in moves], axis=0)
+        largest: Array = np.max([finite(move) for move in moves], axis=0)
         return largest
 
     @cached_property
@@ -209,35 +209,35 @@ class _Chunk:
             (_JITTERS if in_float64 else _EXACT_JITTERS)
             * np.minimum(self._sensitivity, _UNLUCKY * self._moves),
         )
-        return _finite(_distance(*self._references)) > allowed + self._standard.atol
+        return finite(distance(*self._references)) > allowed + self._standard.atol
 
     @property
     def _is_past_spread(self) -> Array | bool:
         if not self._evidence.repeats:
             return True
-        gaps = [_distance(*map(self._read, pair)) for pair in self._evidence.repeats]
+        gaps = [distance(*map(self._read, pair)) for pair in self._evidence.repeats]
         spread = np.max(gaps, axis=0)
         steady = (spread == 0) & (_around((spread > 0).astype(float)) ** 2 < _MOSTLY_STEADY)
         past: Array = steady | (self._gap > _ERRORS * _at_least_around(spread))
         return past
 
     def _read(self, source: Source) -> Array:
-        return _widened(source(self._start, self._count))
+        return widened(source(self._start, self._count))
 
 
-def _widened(values: Array) -> Array:
+def widened(values: Array) -> Array:
     return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
 
 
-def _finite(values: Array) -> Array:
-    finite = np.isfinite(values)
-    return values if finite.all() else np.where(finite, values, 0)
+def finite(values: Array) -> Array:
+    kept = np.isfinite(values)
+    return values if kept.all() else np.where(kept, values, 0)
 
 
-def _distance(a: Array, b: Array) -> Array:
+def distance(a: Array, b: Array) -> Array:
     """Infinite where only one is NaN or they are different infinities, and 0 where those match."""
     if a.dtype.kind == "c" or b.dtype.kind == "c":
-        both: Array = np.hypot(_distance(a.real, b.real), _distance(a.imag, b.imag))
+        both: Array = np.hypot(distance(a.real, b.real), distance(a.imag, b.imag))
         return both
     gap: Array = np.abs(a - b)
     if not np.isnan(gap).any():

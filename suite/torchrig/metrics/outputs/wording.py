@@ -28,18 +28,24 @@ def of_form(place: Place, baseline: Leaf | None, candidate: Leaf | None) -> Diff
 def of_elements(place: Place, leaf: Leaf, found: Tally) -> Difference:
     assert found.worst is not None
     position, old, new = found.worst
-    digits = next((n for n in range(6, 17) if _number(old, n) != _number(new, n)), 17)
+    before, after = told_apart(old, new)
     return {
         "call": place.call,
         "path": place.path,
         "index": [int(each) for each in np.unravel_index(position, leaf["shape"] or [1])][
             : len(leaf["shape"])
         ],
-        "baseline": _number(old, digits),
-        "candidate": _number(new, digits),
+        "baseline": before,
+        "candidate": after,
         "elements": found.unexplained,
         "of": size_of(leaf),
     }
+
+
+def told_apart(old: Any, new: Any) -> tuple[str, str]:
+    """Two of NumPy's numbers, with six digits or as many as it takes."""
+    digits = next((n for n in range(6, 18) if _number(old, n) != _number(new, n)), 6)
+    return _number(old, digits), _number(new, digits)
 
 
 def sentence(difference: Difference) -> str:

@@ -1,0 +1,1 @@
+"""What two arms compute differently: awkward samples, their judgement, and small examples."""

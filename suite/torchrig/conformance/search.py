@@ -1,0 +1,199 @@
+"""One operator in two arms, from its templates to its findings."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from torchrig.conformance import kinds
+from torchrig.conformance.arms import Arm
+from torchrig.conformance.arrays import COMPLEX, DTYPES
+from torchrig.conformance.findings import finding, kind_of, warning_finding
+from torchrig.conformance.forms import forms_of, usable
+from torchrig.conformance.judging import CLOSE, Difference, Judge
+from torchrig.conformance.samples import Sample
+from torchrig.conformance.shrinking import is_alike, shrink
+from torchrig.conformance.unspecified import Rules
+from torchrig.conformance.variants import compiled_variants, variants
+from torchrig.metrics.new_warnings import new_warnings
+from torchrig.protocol import Evaluation, Warned
+from torchrig.results.document import Change
+
+_TRIED = 3  # of the samples that show one change, before it is put down to chance
+_BY_KIND = ("values", "gradient")
+
+
+@dataclass
+class Found:
+    """Counts are of samples. The `unsteady` ones differ from themselves in one arm."""
+
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[Warned] = field(default_factory=list)
+    compared: int = 0
+    close: int = 0
+    unsteady: int = 0
+    reason: str = "no sample ran in both arms"  # if none was compared
+
+
+def samples_for(
+    templates: Sequence[Sample], fixed: Sequence[Sample], arm: Arm, rules: Rules, compiled: bool
+) -> list[Sample]:
+    """The baseline decides what is valid, and every arm gets the same. `fixed` ones don't vary."""
+    valid = usable([each for each in map(rules.specified, templates) if each], arm)
+    forms = forms_of(valid, arm, rules)
+    if compiled:
+        return compiled_variants(forms, rules)
+    typed = [each.renamed_to(dtype) for each in fixed for dtype in (each.dtype, *each.dtypes)]
+    return [*usable(typed, arm), *variants(valid, forms, rules)]
+
+
+def search(samples: Sequence[Sample], olds: Sequence[Evaluation], judge: Judge) -> Found:
+    news, found = judge.new.evaluate(samples), Found()
+    triples = list(zip(samples, olds, news, strict=True))
+    both = [sample for sample, old, new in triples if old["status"] == new["status"] == "ok"]
+    found.compared = sum(judge.share_a_generator or not each.draws for each in both)
+    if uncompiled := next((e for e in (*olds, *news) if e["status"] == "missing"), None):
+        found.reason = uncompiled["reason"]
+    differences = list(_differences(triples, judge, found))
+    ran = sum(old["status"] == "ok" and not s.gradient for s, old, _ in triples)
+    found.changes += _changes(differences, judge, found, ran)
+    found.changes += _warnings(triples, judge, found)
+    return found
+
+
+def _digest(found: Evaluation) -> object:
+    parts = [{k: v for k, v in each.items() if k != "data"} for each in found.get("parts", ())]
+    return found["status"], parts, found.get("draws")
+
+
+def _differences(
+    triples: Sequence[tuple[Sample, Evaluation, Evaluation]], judge: Judge, found: Found
+) -> Iterator[Difference]:
+    """Values move only for samples whose hashes differ, and each arm must then repeat itself."""
+    places = [
+        at
+        for at, (_, old, new) in enumerate(triples)
+        if old != new and _digest(old) != _digest(new)
+    ]
+    has_values = [at for at in places if all(e["status"] == "ok" for e in triples[at][1:])]
+    again = dict(
+        zip(
+            has_values,
+            zip(*judge.evaluate([triples[at][0] for at in has_values]), strict=True),
+            strict=True,
+        )
+    )
+    steady = [
+        at
+        for at in places
+        if at not in again
+        or not judge.rules.sets_values
+        or list(map(_digest, again[at])) == list(map(_digest, triples[at][1:]))
+    ]
+    found.unsteady += len(places) - len(steady)
+    olds, news = ([again.get(at, triples[at][1:])[side] for at in steady] for side in (0, 1))
+    judged = dict(
+        zip(steady, judge.weigh([triples[at][0] for at in steady], olds, news), strict=True)
+    )
+    for at, each in judged.items():
+        found.close += each == CLOSE
+        forward = judged.get(at - 1) if triples[at][0].gradient else None
+        follows = isinstance(forward, Difference) and forward.aspect != "strides"
+        if isinstance(each, Difference) and not follows:
+            yield each
+
+
+def _plainness(difference: Difference) -> tuple[int, ...]:
+    sample = difference.sample
+    return (
+        kinds.KINDS.index(sample.kind),
+        sample.gradient,
+        DTYPES.index(sample.dtype),
+        not sample.size,
+        sample.size,
+    )
+
+
+def _changes(
+    differences: Sequence[Difference], judge: Judge, found: Found, ran: int
+) -> list[Change]:
+    """Groups that shrink to the same kind are one change, as is all that ordinary values show."""
+    groups: dict[object, list[Difference]] = defaultdict(list)
+    for each in sorted(differences, key=_plainness):
+        groups[_key(each, each.sample.kind)].append(each)
+    examples: dict[object, Difference] = {}
+    members: dict[object, list[Difference]] = defaultdict(list)
+    for group in groups.values():
+        ordinary = _key(group[0], kinds.ORDINARY)
+        plain = {each.sample.dtype for each in members.get(ordinary, ())}
+        members[ordinary] += [each for each in group if each.sample.dtype in plain]
+        if not (rest := [each for each in group if each.sample.dtype not in plain]):
+            continue
+        if example := _example(rest, judge):
+            alike = (key for key, each in examples.items() if _shows_the_same(each, example))
+            key = next(alike, _key(example, kind_of(example.sample)))
+            examples.setdefault(key, example)
+            members[key] += rest
+        else:
+            found.unsteady += len(rest)
+    return [
+        finding(
+            *(example, judge, {example.sample.dtype, *(e.sample.dtype for e in members[key])}),
+            count=len(members[key]),
+            always=example.aspect == "error" and not found.compared and len(members[key]) >= ran,
+        )
+        for key, example in examples.items()
+    ]
+
+
+def _key(difference: Difference, kind: str) -> object:
+    if difference.aspect in _BY_KIND:
+        return difference.aspect, kind, difference.sample.dtype in COMPLEX
+    return difference.aspect, difference.cause
+
+
+def _shows_the_same(one: Difference, other: Difference) -> bool:
+    return is_alike(one, other) and (one.old, one.new) == (other.old, other.new)
+
+
+def _example(group: Sequence[Difference], judge: Judge) -> Difference | None:
+    """One that shows in new processes, as it will for whoever runs its script."""
+    for difference in group[:: max(1, len(group) // _TRIED)][:_TRIED]:
+        is_slow = "hangs" in difference.old[:5] + difference.new[:5]
+        small = difference if is_slow else shrink(difference, judge)
+        for each in dict.fromkeys([small, difference]):
+            if _is_confirmed(each, judge):
+                return each
+    return None
+
+
+def _is_confirmed(difference: Difference, judge: Judge) -> bool:
+    for _ in range(1 if difference.is_harmless else 2):
+        (again,) = judge.judge([difference.sample], fresh=True)
+        if not (isinstance(again, Difference) and is_alike(again, difference)):
+            return False
+        if difference.suspect and (again.old, again.new) != (difference.old, difference.new):
+            return False
+    return True
+
+
+def _warnings(
+    triples: Sequence[tuple[Sample, Evaluation, Evaluation]], judge: Judge, found: Found
+) -> Iterator[Change]:
+    """Those that the baseline gives for no sample, on samples that it runs."""
+    known = [each for _, old, _ in triples for each in old.get("warnings", ())]
+    heard = [
+        (s, each)
+        for s, old, new in triples
+        if old["status"] == "ok"
+        for each in new.get("warnings", ())
+    ]
+    distinct = list({each["text"]: each for each in known}.values())
+    found.warnings = new_warnings(
+        distinct, list({w["text"]: w for _, w in reversed(heard)}.values())
+    )
+    for warned in found.warnings:
+        giving = [sample for sample, each in heard if each["text"] == warned["text"]]
+        example = min(
+            giving, key=lambda e: (kinds.KINDS.index(e.kind), e.gradient, not e.size, e.size)
+        )
+        yield warning_finding(example, warned, judge, {e.dtype for e in giving}, len(giving))

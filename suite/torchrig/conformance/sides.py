@@ -1,0 +1,127 @@
+"""Which arm is right about an element: ask float64, NumPy's long double, or the slope itself."""
+
+import re
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchrig.conformance.arms import Arm
+from torchrig.conformance.arrays import Values, decoded
+from torchrig.conformance.elements import Suspect, in_range
+from torchrig.conformance.judging import Difference
+from torchrig.conformance.references import is_wide, widened
+from torchrig.conformance.samples import Sample
+from torchrig.metrics.outputs import elements
+
+_SAME_NAME = """abs sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh square
+reciprocal hypot logaddexp logaddexp2 fmod remainder floor_divide floor ceil trunc add angle"""
+_FUNCTIONS: dict[str, Any] = {
+    **{name: getattr(np, name) for name in _SAME_NAME.split()},
+    **{
+        f"a{n}": getattr(np, f"arc{n}")
+        for n in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")
+    },
+    "mul": np.multiply,
+    "div": np.divide,
+    "true_divide": np.divide,
+    "pow": np.power,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+}
+_PLAIN_CALL = re.compile(r"torch\.(\w+)\((\w+(?:, \w+)?)\)")
+_NEARER = 10  # how many times nearer than the other an arm must be, to be sided with
+_STEP = 1e-6  # of an input's size, for a slope
+
+
+class Side(NamedTuple):
+    """`closer` is 0 for the baseline and 1 for the candidate."""
+
+    reference: str
+    value: Any
+    closer: int | None
+
+
+def side_of(difference: Difference, arm: Arm) -> Side | None:
+    """None if no reference has an opinion."""
+    sample, found = difference.sample, difference.suspect
+    if found is None or difference.references is None or sample.draws:
+        return None
+    with np.errstate(all="ignore"):
+        for name, value in (
+            ("float64", lambda: _in_float64(difference, found)),
+            ("NumPy in extended precision", lambda: _extended(sample, found)),
+            ("the slope in float64", lambda: _slope(sample, found, arm)),
+        ):
+            if (exact := value()) is not None:
+                return Side(name, exact[0], _closer(found, exact))
+    return None
+
+
+def _closer(found: Suspect, exact: Values) -> int | None:
+    own = (elements.widened(each[found.worst :][:1]) for each in (found.old, found.new))
+    old, new = (float(elements.distance(each, in_range(exact, found))[0]) for each in own)
+    if old == new == 0:
+        return int(np.signbit(found.new[found.worst]) == np.signbit(exact[0]))
+    return 0 if _NEARER * old < new else 1 if _NEARER * new < old else None
+
+
+def _in_float64(difference: Difference, found: Suspect) -> Values | None:
+    """Only where both arms agree in it."""
+    assert difference.references
+    old, new = (found.read(each) for each in difference.references.wide)
+    if old is None or new is None or is_wide(difference.sample):
+        return None
+    old, new, *own = (
+        elements.widened(each[found.worst :][:1]) for each in (old, new, found.old, found.new)
+    )
+    agree = _NEARER * elements.distance(old, new)[0] < elements.distance(*own)[0]
+    return old if agree else None
+
+
+def _extended(sample: Sample, found: Suspect) -> Values | None:
+    call = _PLAIN_CALL.fullmatch(sample.call)
+    if not call or sample.gradient or call[1] not in _FUNCTIONS or not sample.inexact_dtypes:
+        return None
+    inputs = [sample.inputs.get(name) for name in call[2].split(", ")]
+    if np.finfo(np.longdouble).eps >= np.finfo(np.float64).eps or None in inputs:
+        return None
+    if any("expand" in each.layout or "conj" in each.layout for each in inputs if each):
+        return None
+    values = [np.broadcast_to(e.values, found.part["shape"]).ravel() for e in inputs if e]
+    exact = [e[found.worst :][:1].astype(np.result_type(e, np.longdouble)) for e in values]
+    try:
+        return elements.widened(_FUNCTIONS[call[1]](*exact))
+    except TypeError:  # it has none for complex numbers
+        return None
+
+
+def _slope(sample: Sample, found: Suspect, arm: Arm) -> Values | None:
+    """None at a corner, where either one-sided slope may be called the gradient."""
+    if not sample.gradient or found.part["path"] != f"result[{found.place - 1}]":
+        return None
+    wide, name = replace(widened(sample), gradient=False), sample.differentiated[found.place - 1]
+    given = wide.inputs[name]
+    if given.dtype != "float64" or given.layout:
+        return None
+    values = given.values.ravel()
+    step = _STEP * (abs(values[found.worst]) or 1)
+    shifts = (np.arange(len(values)) == found.worst) * np.array([[-step], [0], [step]])
+    points = [wide.given({name: given.holding(values + each)}) for each in shifts]
+    outputs = [
+        decoded(part)
+        for each in arm.evaluate(points, values=True, eager=True)
+        for part in each.get("parts", ())
+        if part["path"] == f"result{sample.output}" and "data" in part
+    ]
+    if len(read := [each for each in outputs if each is not None]) < len(points):
+        return None
+    weights = np.arange(len(read[0])) % 3 + 1 if sample.weighted else 1
+    left, right = (
+        np.sum(weights * np.where(a == b, 0, b - a).real) / step for a, b in (read[:2], read[1:])
+    )
+    gap = elements.distance(
+        *(elements.widened(e[found.worst :][:1]) for e in (found.old, found.new))
+    )
+    is_smooth = abs(left - right) * _NEARER < min(gap[0], abs(left) + abs(right) + step)
+    return np.array([(left + right) / 2]) if is_smooth else None

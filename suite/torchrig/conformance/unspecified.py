@@ -1,0 +1,94 @@
+"""What torch's documentation leaves open, and so is no finding. Operators go by their last name."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from torchrig.conformance import kinds
+from torchrig.conformance.arrays import is_inexact
+from torchrig.conformance.samples import Sample
+from torchrig.protocol import Part
+
+# Only the shape, dtype and strides of their results are set.
+_UNSET = re.compile(r"(new_)?empty(_like|_strided|_permuted)?|resize(_as)?_")
+# Which of several equal elements they pick or put first is not said.
+_PICKING = re.compile(r"(arg|m)?sort|topk|kthvalue|(nan)?(median|quantile)|mode|cumm(ax|in)")
+# Either zero is the larger of the two.
+_CHOOSING = re.compile(r"f?(max|min)(imum)?|clamp.*|relu6?|hardtanh|threshold")
+# Where an index repeats, which value they write is not said.
+_OVERWRITING = re.compile(r"scatter|put|index_put|index_copy|max_unpool\dd")
+# LAPACK promises nothing for a matrix that is ill-conditioned, extreme or not finite.
+_FACTORING = re.compile(
+    r"(cholesky|ldl|lu|solve|inv|eig|svd|tensorinv|tensorsolve|pinv|pca).*|qr|geqrf|ormqr|cond"
+    r"|s?(log)?det|lstsq|matrix_(rank|power|exp)|triangular_solve|householder_product"
+)
+_FACTORING_NORM = re.compile(r"norm\(.*(\b2\b|nuc)")
+# The part of a decomposition that does not depend on signs, phases or order.
+_UNIQUE = {
+    "svd": "{}[1]",
+    "svd_lowrank": "{}[1]",
+    "pca_lowrank": "{}[1]",
+    "eigh": "{}[0]",
+    "eig": "{}[0].abs().sort()[0]",
+    "eigvals": "{}.abs().sort()[0]",
+    "qr": "{}[1].abs()",
+    "geqrf": "{}[0].triu().abs()",
+    "lstsq": "{}[0]",
+}
+_ANY_ORDER = re.compile(r"sorted=False|topk\(.*(True|False), False\)")
+# A cast of a float that the integer dtype can't hold is undefined.
+_TO_INTEGER = re.compile(r"torch\.u?int\d|\.(long|int|short|char|byte)\(|quantize")
+# These take a degree or a count, and work for that long.
+_COUNTING = re.compile(r".*_polynomial_.*")
+# They trust their caller, and would read or write past an input that does not fit.
+_UNCHECKING = re.compile(r"_[a-z].*|native_.*|.*backward.*|unsafe_.*|grid_sampler_.*|default")
+
+
+class Rules:
+    """Those of one operator."""
+
+    def __init__(self, operator: str) -> None:
+        self._name = name = operator.rpartition(".")[2]
+        self._is_linalg = operator.startswith("linalg.")
+        self.factors = bool(_FACTORING.fullmatch(name))
+        self.keeps_shapes = bool(_UNCHECKING.fullmatch(name) or _OVERWRITING.fullmatch(name))
+        self.counts = bool(_COUNTING.fullmatch(name))
+        self.sets_values = not _UNSET.fullmatch(name)
+        self.signs_zeros = not _CHOOSING.fullmatch(name)
+
+    def specified(self, sample: Sample) -> Sample | None:
+        """A template as far as its result is defined."""
+        if _ANY_ORDER.search(sample.call):
+            return None
+        if _OVERWRITING.fullmatch(self._name) and not re.search(r"True|reduce=", sample.call):
+            rows = (
+                e.values.reshape(-1, *e.shape[-1:])
+                for e in sample.inputs.values()
+                if e.shape and e.size and "int" in e.dtype
+            )
+            if any(len(np.unique(row)) < len(row) for each in rows for row in each):
+                return None
+        if self._name in _UNIQUE and sample.call.endswith(")"):
+            return replace(sample, call=_UNIQUE[self._name].format(sample.call))
+        return sample
+
+    def allows(self, sample: Sample) -> bool:
+        factors = self.factors or (self._is_linalg and _FACTORING_NORM.search(sample.call))
+        if (factors or sample.draws) and sample.kind in kinds.OF_VALUES:
+            return sample.draws and not factors and sample.kind == kinds.BOUND
+        if is_inexact(sample.dtype) and _TO_INTEGER.search(sample.call):
+            low = 0 if re.search(r"uint|byte", sample.call) else -127
+            reals = (each.used.real for each in sample.data.values())
+            return all(((each >= low) & (each <= 127)).all() for each in reals)
+        return True
+
+    def compares(self, sample: Sample, part: Part) -> bool:
+        """Whether the values of that part are defined."""
+        picks = _PICKING.fullmatch(self._name) and "stable=True" not in sample.call
+        if picks and (sample.gradient or part["dtype"] == "int64"):
+            is_values = part["path"] in ("result", "result[0]") and self._name != "argsort"
+            if sample.gradient or not is_values:
+                first = next(iter(sample.inputs.values()))
+                return len(np.unique(first.used)) == first.size
+        return self.sets_values
