@@ -21,6 +21,7 @@ from torchrig.protocol import Evaluation, Part
 
 _JITTERS = 4  # how many times the effect of the jitter, which is itself past real rounding
 _ERRORS = 10  # how many times another error a difference must be, to be of another nature
+_HEADROOM = 4
 _GARBAGE = 0.1  # a share of an element's size: with so much noise it has no digit to keep
 
 
@@ -81,8 +82,12 @@ def _past_rounding(sample: Sample, part: Part, precision: str, old: Values, new:
     marked: Values = distance(a, b) > share * scale + floor + max(tiny, tolerance.tiny)
     if sample.gradient or a.dtype.kind == "c":  # then one way not to be finite is like another
         marked &= np.isfinite(a) | np.isfinite(b)
-    if a.dtype.kind != "c":  # the last step before overflow is a rounding like any other
-        marked &= distance(*(np.clip(each, -largest, largest) for each in (a, b))) > share * size
+    # The last step before overflow is a rounding like any other. In a formula of several steps,
+    # their order decides whether a value so near the edge survives.
+    edge = largest if sample.elementwise and not sample.gradient else largest / _HEADROOM
+    if a.dtype.kind != "c":
+        at_the_edge = (np.isinf(a) | np.isinf(b)) & (size > edge * (1 - share))
+        marked &= ~(at_the_edge & (np.sign(a) == np.sign(b)))
     return marked
 
 
@@ -100,7 +105,9 @@ def certain(sample: Sample, found: Suspect, references: References | None) -> Su
         gap, marked = distance(old, new), found.marked
         if references and (sample.inexact_dtypes or is_inexact(found.part["dtype"])):
             repeated = _is_repeated(found, references, gap)
-            marked = marked & ((gap == 0) | repeated | ~_is_rounding(found, references, gap))
+            marked = marked & (
+                (gap == 0) | repeated | ~_is_rounding(sample, found, references, gap)
+            )
         share = finite(gap / np.maximum(finite(np.abs(old)), finite(np.abs(new))))
     # A finite difference is the easiest to read, unless it is slight.
     badness = np.where(marked, np.where(np.isfinite(gap), share, 0.5), -1)
@@ -119,7 +126,7 @@ def _is_repeated(found: Suspect, references: References, gap: Values) -> Values:
     return repeated
 
 
-def _is_rounding(found: Suspect, references: References, gap: Values) -> Values:
+def _is_rounding(sample: Sample, found: Suspect, references: References, gap: Values) -> Values:
     wides = [found.read(each) for each in references.wide]
     if (exact := wides[0]) is None:
         return np.zeros(len(gap), bool)
@@ -135,6 +142,8 @@ def _is_rounding(found: Suspect, references: References, gap: Values) -> Values:
     least = np.minimum(*errors)
     both_imprecise = (_ERRORS * least > gap) & (least < 3 * _GARBAGE * np.abs(exact))
     both_lost = np.isinf(least) & ~np.isfinite(found.old) & ~np.isfinite(found.new)
+    if sample.kind in (kinds.LARGE, kinds.TINY):  # where neither arm's arithmetic can cope
+        both_lost |= ~(least <= _GARBAGE * np.abs(exact))
     rounding: Values = explained | both_imprecise | both_lost
     return rounding
 

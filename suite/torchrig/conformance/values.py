@@ -145,11 +145,11 @@ def scaled(given: Input, kind: str, root: int) -> Input:
     return given.holding(sizes * (tiny / 2 if root == 1 else tiny ** (1 / root) / 1e3))
 
 
-def with_a_masked_row(given: Input) -> Iterator[Input]:
-    if given.dtype == "bool" or is_inexact(given.dtype):
-        for mask in (
-            (False, True) if given.dtype == "bool" else (-_INF, -limits(given.dtype).largest)
-        ):
-            values = given.values
-            values.reshape(-1, given.shape[-1])[0] = mask
-            yield given.holding(values)
+def with_a_masked_row(given: Input, finite_too: bool) -> Iterator[Input]:
+    masks: list[float] = [False, True] if given.dtype == "bool" else []
+    if is_inexact(given.dtype):
+        masks = [-_INF, *[-limits(given.dtype).largest] * finite_too]
+    for mask in masks:
+        values = given.values
+        values.reshape(-1, given.shape[-1])[0] = mask
+        yield given.holding(values)

@@ -1,5 +1,6 @@
 """Every awkward sample of an operator, kind by kind, from the forms in which it is called."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, product
@@ -20,6 +21,7 @@ _MIXTURES = (
 )
 _NUMBERS = (0, 1, 2, -1, 0.5, -0.5, 3.0, 1e5, float("inf"), float("nan"))
 _OTHER_FORMS = 2  # that each further dtype gets. They take turns, so that all are reached
+_TAKES_MASKS = re.compile("soft(max|min)|attention|logsumexp")
 _IGNORED = -100  # the default `ignore_index` of the losses
 
 
@@ -177,7 +179,7 @@ class _Variants:
             return
         for name in (names[-1], names[0]):
             rest = {key: each for key, each in sample.inputs.items() if key != name}
-            if f"{name}." in sample.call or (self._rules.counts and name == names[-1]):
+            if f"{name}." in sample.call or self._rules.counts:
                 continue
             for turn, number in enumerate(_NUMBERS):
                 call = calls.with_name(
@@ -241,7 +243,7 @@ def _with_masked_rows(sample: Sample) -> Iterator[Sample]:
     names = [name for name, each in sample.inputs.items() if each.shape and each.size]
     for name in dict.fromkeys([*names[:1], *names[-1:]]) if sample.dtype in REALS else ():
         given = sample.inputs[name]
-        for masked in values.with_a_masked_row(given):
+        for masked in values.with_a_masked_row(given, bool(_TAKES_MASKS.search(sample.call))):
             yield sample.given({name: masked}, kinds.MASKED)
         if given.dtype == "int64" and ("nll_loss" in sample.call or "entropy" in sample.call):
             yield sample.given({name: given.holding([_IGNORED])}, kinds.MASKED)

@@ -17,10 +17,14 @@ def without_credentials(text: str) -> str:
 
 def without_secrets(text: str, variables: Mapping[str, str]) -> str:
     """What a case printed or raised may quote its variables."""
-    for name, value in variables.items():
-        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_SECRET:
-            text = text.replace(value, HIDDEN)
+    for value in secrets_among(variables).values():
+        text = text.replace(value, HIDDEN)
     return without_credentials(text)
+
+
+def secrets_among(variables: Mapping[str, str]) -> dict[str, str]:
+    named = ((name, value) for name, value in variables.items() if _SECRET_NAME.search(name))
+    return {name: value for name, value in named if len(value) >= _SHORTEST_SECRET}
 
 
 def public_variables(variables: Mapping[str, str]) -> dict[str, str]:

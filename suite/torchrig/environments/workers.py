@@ -14,7 +14,7 @@ import psutil
 from torchrig.bundled import PACKAGE
 from torchrig.environments.lane_streams import LaneStreams
 from torchrig.environments.runtimes.interface import EXIT_SECONDS, Process, Runtime
-from torchrig.environments.secrets import without_secrets
+from torchrig.environments.secrets import secrets_among, without_secrets
 from torchrig.errors import MeasureError
 from torchrig.protocol import (
     Append,
@@ -93,7 +93,7 @@ class Worker:
             process = runtime.start(["-c", _BOOTSTRAP, _HOST], variables)
         except OSError as error:
             raise WorkerLost(f"The interpreter of {label} did not start: {error}.") from error
-        worker = cls(label, process, {**os.environ, **variables})
+        worker = cls(label, process, secrets_among({**os.environ, **variables}))
         worker._write(
             Startup(code=worker_code(), scratch=runtime.scratch, padding=padding, spawn=spawn)
         )

@@ -42,6 +42,7 @@ class WorkerPool:
 
     `probes` is filled on entry. One that is not `probing` needs no device, and only inquires.
     With `timed_imports`, no round gets an interpreter that had to read torch from the disk.
+    In a `crowded` one, threads may outnumber a lane's cores, so they sleep while they wait.
     It has `pipes` if every environment can reach them. `unfetched` says, by repository, why a
     model's files could not be supplied.
     """
@@ -52,11 +53,13 @@ class WorkerPool:
         seed: int,
         probing: bool = True,
         timed_imports: bool = False,
+        crowded: bool = False,
     ) -> None:
         self.environments = {built.spec.label: built for built in environments}
         self.probes: dict[str, Description] = {}
         self._seed, self._probing, self._timed_imports = seed, probing, timed_imports
         self._cold = False
+        self._waiting = {"OMP_WAIT_POLICY": "PASSIVE"} if crowded else {}
         self.pipes: Pipes | None = None
         self._untried: Pipes | None = None
         self._started: dict[Sitting, Workers] = {}
@@ -202,6 +205,7 @@ class WorkerPool:
                     "PYTHONHASHSEED": str(hashing.randrange(1, 1 << 32)),
                     # Or a library's `is_available()` would start CUDA before the fork.
                     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+                    **self._waiting,
                     **built.spec.variables,
                 }
                 if sitting.allocator == "fixed":

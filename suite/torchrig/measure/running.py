@@ -24,7 +24,7 @@ from torchrig.measure.run_state import RunState
 from torchrig.measure.scheduler import Progress, Scheduler
 from torchrig.measure.signals import uninterrupted
 from torchrig.plan.planning import Plan
-from torchrig.results.document import Environment, Result, State
+from torchrig.results.document import CONFORMANCE, Environment, Result, State
 from torchrig.results.files import INPUTS, JOURNAL, REPORT, RESULT, write_result
 
 
@@ -66,9 +66,9 @@ def run_built(
     run_state, resume = RunState(plan), bool(header["environments"])
     state: State
     error: RigError | KeyboardInterrupt | None = None
-    with WorkerPool(
-        built, plan.settings.seed, timed_imports=any(map(plan.screens, plan.cases))
-    ) as pool:
+    screens = any(map(plan.screens, plan.cases))
+    crowded = any(case.kind == CONFORMANCE for case in plan.cases)
+    with WorkerPool(built, plan.settings.seed, timed_imports=screens, crowded=crowded) as pool:
         layout_for(plan, pool.probes)  # refuses lanes that can't be had, before anything is saved
         supply(pool, plan, context)
         prepare(pool, plan, out, resume, context.say)

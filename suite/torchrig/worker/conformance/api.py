@@ -10,6 +10,7 @@ import textwrap
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import Enum
 from functools import reduce
 from importlib import import_module
 from typing import Any
@@ -20,7 +21,7 @@ from torchrig import protocol
 from torchrig.catalog.conformance import SCHEMAS
 
 _INTERNAL = re.compile(r"_.*|.*backward.*|(cudnn|miopen|mkldnn|mps|fbgemm|thnn|slow)_.*")
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_PLAIN = (bool, int, float, str, tuple, list, Enum, torch.dtype, torch.memory_format, torch.layout)
 _DEPRECATION = re.compile(r"deprecat|FutureWarning", re.IGNORECASE)
 
 
@@ -45,7 +46,8 @@ def describe_api(request: protocol.DescribeApi) -> protocol.Listing:
 def _public(module: Any) -> Iterator[str]:
     """With the members of its classes. What it only imports from elsewhere is not its own."""
     listed = getattr(module, "__all__", None)
-    for name in sorted(set(listed or dir(module))):
+    wrapped = vars(module).get("m", module)  # a back end's module is replaced by an object
+    for name in sorted(set(listed or dir(wrapped))):
         value = getattr(module, name, None)
         origin = getattr(value, "__module__", None) or "torch"
         if name.startswith("_") or inspect.ismodule(value) or not origin.startswith("torch"):
@@ -90,7 +92,8 @@ def _text(value: Any) -> str:
         return repr(sorted(map(repr, value)))
     if callable(value) and hasattr(value, "__name__"):
         return str(value.__name__)
-    return _ADDRESS.sub("", repr(value))[:200]
+    is_plain = isinstance(value, _PLAIN) or value is None
+    return repr(value)[:200] if is_plain else f"a {type(value).__name__}"
 
 
 def _only_raises(code: Any) -> bool:
