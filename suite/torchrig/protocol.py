@@ -103,7 +103,11 @@ class Classifiers(Done):
     addresses: dict[str, str]
 
 
-class Build(TypedDict):
+class _Listening(TypedDict, total=False):
+    calls: str  # a folder, in which the case's processes note the operators that they call
+
+
+class Build(_Listening):
     """What a child needs to build one case in one arm. `imports` are loaded first."""
 
     arm: str
@@ -648,6 +652,13 @@ class ListOperators(Inquiry[Listing]):
     """Those of OpInfo that the target supports."""
 
     target: str
+
+
+@dataclass(frozen=True)
+class TakeCalls(Inquiry[Listing]):
+    """What was noted in the folder that a build has named."""
+
+    folder: str
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ import numpy as np
 from torchrig.conformance import kinds
 from torchrig.conformance.arrays import DTYPES, Values, is_inexact
 from torchrig.conformance.calls import numbers
-from torchrig.conformance.judging import NEXT_DRAW, Difference, Judge
+from torchrig.conformance.differences import LACKING, NEXT_DRAW, SHARING, Difference
+from torchrig.conformance.judging import Judge
 from torchrig.conformance.samples import Sample
 from torchrig.conformance.scripts import number_code, script
 from torchrig.conformance.sides import Side, side_of
@@ -13,6 +14,7 @@ from torchrig.metrics.outputs.wording import told_apart
 from torchrig.protocol import Warned
 from torchrig.results.document import Change, Reading
 
+_LONG = 32  # elements
 _LARGE, _TINY = 10, 1e-2
 _QUOTED = 3  # inputs of one value each, that a finding's text gives
 _GRAVITY = ("regression", "change", "fix", "warning", "harmless")
@@ -38,7 +40,8 @@ def kind_of(sample: Sample) -> str:
         or (sample.kind == kinds.NUMBER and "'inf'" in sample.call),
         **(_of_sizes(reals) if sample.kind in kinds.OF_VALUES else {}),
         kinds.STRIDED: any(each.layout for each in sample.inputs.values()),
-        kinds.BOUND: sample.elementwise and _is_at_a_bound(sample),
+        kinds.BOUND: (sample.elementwise or sample.size <= _QUOTED) and _is_at_a_bound(sample),
+        kinds.LONG: sample.kind == kinds.LONG and sample.size >= _LONG,
     }
     is_spent = sample.kind in traits or sample.kind in kinds.OF_VALUES
     plain = kinds.BOUND if sample.kind in kinds.OF_VALUES else kinds.ORDINARY
@@ -79,7 +82,7 @@ def finding(
         "kind": kind,
         "dtypes": ordered,
         "text": _text(difference, where, always) + _verdict(difference, side, judge),
-        "script": script(sample, difference.shown, arms, (difference.old, difference.new)),
+        "script": script(sample, difference.shown, arms, difference.seen),
         "samples": count,
     }
     if side:
@@ -103,18 +106,18 @@ def _reading(difference: Difference, side: Side | None) -> Reading:
 
 
 def _text(difference: Difference, where: str, always: bool) -> str:
-    sample, old, new = difference.sample, difference.old, difference.new
+    sample, (old, new) = difference.sample, difference.seen
     subject = "Its gradient" if sample.gradient else "It"
     if difference.aspect in ("error", "crash"):
         if always and difference.aspect == "error" and not difference.is_harmless:
             return f"It now only {new.rstrip('.')}."
-        if difference.is_harmless and difference.cause != "lacking":
+        if difference.is_harmless and difference.cause != LACKING:
             was = {"r": "raised", "c": "crashed", "h": "hung"}[old[0]]
             return f"{subject} {was}{where}{',' * bool(where)} and now {new.partition(':')[0]}."
         return f"{subject} now fails{where}: it {new.rstrip('.')}."
     if difference.shown == NEXT_DRAW:
         return f"It leaves the generator elsewhere{where}, so later draws differ."
-    if difference.cause.startswith("shares"):
+    if difference.cause == SHARING:
         return (
             f"The result {'now' if new == 'True' else 'no longer'} shares an input's memory{where}."
         )

@@ -43,7 +43,8 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
 
 def usable(templates: Sequence[Sample], arm: Arm) -> list[Sample]:
     """Those that it runs, each with what it draws and what it can differentiate."""
-    samples, trials = [], []
+    samples: list[Sample] = []
+    trials: list[tuple[int, str]] = []
     for sample, found in zip(templates, arm.evaluate(templates, eager=True), strict=True):
         if found["status"] != "ok":
             continue

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from torchrig.conformance import kinds
 from torchrig.conformance.arms import Arm
 from torchrig.conformance.arrays import COMPLEX, DTYPES
+from torchrig.conformance.differences import Difference
 from torchrig.conformance.findings import finding, kind_of, warning_finding
 from torchrig.conformance.forms import forms_of, usable
-from torchrig.conformance.judging import CLOSE, Difference, Judge
+from torchrig.conformance.judging import CLOSE, Judge, Trial
 from torchrig.conformance.samples import Sample
-from torchrig.conformance.shrinking import is_alike, shrink
+from torchrig.conformance.shrinking import shrink
 from torchrig.conformance.unspecified import Rules
 from torchrig.conformance.variants import compiled_variants, variants
 from torchrig.metrics.new_warnings import new_warnings
@@ -48,55 +49,38 @@ def samples_for(
 
 def search(samples: Sequence[Sample], olds: Sequence[Evaluation], judge: Judge) -> Found:
     news, found = judge.new.evaluate(samples), Found()
-    triples = list(zip(samples, olds, news, strict=True))
-    both = [sample for sample, old, new in triples if old["status"] == new["status"] == "ok"]
-    found.compared = sum(judge.share_a_generator or not each.draws for each in both)
+    trials = list(zip(samples, olds, news, strict=True))
+    both = [sample for sample, old, new in trials if old["status"] == new["status"] == "ok"]
+    found.compared = sum(map(judge.can_compare, both))
     if uncompiled := next((e for e in (*olds, *news) if e["status"] == "missing"), None):
         found.reason = uncompiled["reason"]
-    differences = list(_differences(triples, judge, found))
-    ran = sum(old["status"] == "ok" and not s.gradient for s, old, _ in triples)
+    differences = list(_differences(trials, judge, found))
+    ran = sum(old["status"] == "ok" and not s.gradient for s, old, _ in trials)
     found.changes += _changes(differences, judge, found, ran)
-    found.changes += _warnings(triples, judge, found)
+    found.changes += _warnings(trials, judge, found)
     return found
 
 
 def _digest(found: Evaluation) -> object:
-    parts = [{k: v for k, v in each.items() if k != "data"} for each in found.get("parts", ())]
+    parts = [{**each, "data": ""} for each in found.get("parts", ())]
     return found["status"], parts, found.get("draws")
 
 
-def _differences(
-    triples: Sequence[tuple[Sample, Evaluation, Evaluation]], judge: Judge, found: Found
-) -> Iterator[Difference]:
+def _differences(trials: Sequence[Trial], judge: Judge, found: Found) -> Iterator[Difference]:
     """Values move only for samples whose hashes differ, and each arm must then repeat itself."""
-    places = [
-        at
-        for at, (_, old, new) in enumerate(triples)
-        if old != new and _digest(old) != _digest(new)
-    ]
-    has_values = [at for at in places if all(e["status"] == "ok" for e in triples[at][1:])]
-    again = dict(
-        zip(
-            has_values,
-            zip(*judge.evaluate([triples[at][0] for at in has_values]), strict=True),
-            strict=True,
-        )
-    )
-    steady = [
-        at
-        for at in places
-        if at not in again
-        or not judge.rules.sets_values
-        or list(map(_digest, again[at])) == list(map(_digest, triples[at][1:]))
-    ]
-    found.unsteady += len(places) - len(steady)
-    olds, news = ([again.get(at, triples[at][1:])[side] for at in steady] for side in (0, 1))
-    judged = dict(
-        zip(steady, judge.weigh([triples[at][0] for at in steady], olds, news), strict=True)
-    )
+    unequal = {at: each for at, each in enumerate(trials) if _digest(each[1]) != _digest(each[2])}
+    ran = [at for at, (_, old, new) in unequal.items() if old["status"] == new["status"] == "ok"]
+    for at, again in zip(ran, judge.evaluate([trials[at][0] for at in ran]), strict=True):
+        unequal[at] = again
+        if judge.rules.sets_values and [*map(_digest, again[1:])] != [
+            *map(_digest, trials[at][1:])
+        ]:
+            found.unsteady += 1
+            del unequal[at]
+    judged = dict(zip(unequal, judge.weigh(list(unequal.values())), strict=True))
     for at, each in judged.items():
         found.close += each == CLOSE
-        forward = judged.get(at - 1) if triples[at][0].gradient else None
+        forward = judged.get(at - 1) if trials[at][0].gradient else None
         follows = isinstance(forward, Difference) and forward.aspect != "strides"
         if isinstance(each, Difference) and not follows:
             yield each
@@ -152,13 +136,13 @@ def _key(difference: Difference, kind: str) -> object:
 
 
 def _shows_the_same(one: Difference, other: Difference) -> bool:
-    return is_alike(one, other) and (one.old, one.new) == (other.old, other.new)
+    return one.is_like(other) and one.seen == other.seen
 
 
 def _example(group: Sequence[Difference], judge: Judge) -> Difference | None:
     """One that shows in new processes, as it will for whoever runs its script."""
     for difference in group[:: max(1, len(group) // _TRIED)][:_TRIED]:
-        is_slow = "hangs" in difference.old[:5] + difference.new[:5]
+        is_slow = any(each.startswith("hangs") for each in difference.seen)
         small = difference if is_slow else shrink(difference, judge)
         for each in dict.fromkeys([small, difference]):
             if _is_confirmed(each, judge):
@@ -169,21 +153,19 @@ def _example(group: Sequence[Difference], judge: Judge) -> Difference | None:
 def _is_confirmed(difference: Difference, judge: Judge) -> bool:
     for _ in range(1 if difference.is_harmless else 2):
         (again,) = judge.judge([difference.sample], fresh=True)
-        if not (isinstance(again, Difference) and is_alike(again, difference)):
+        if not (isinstance(again, Difference) and again.is_like(difference)):
             return False
-        if difference.suspect and (again.old, again.new) != (difference.old, difference.new):
+        if difference.suspect and again.seen != difference.seen:
             return False
     return True
 
 
-def _warnings(
-    triples: Sequence[tuple[Sample, Evaluation, Evaluation]], judge: Judge, found: Found
-) -> Iterator[Change]:
+def _warnings(trials: Sequence[Trial], judge: Judge, found: Found) -> Iterator[Change]:
     """Those that the baseline gives for no sample, on samples that it runs."""
-    known = [each for _, old, _ in triples for each in old.get("warnings", ())]
+    known = [each for _, old, _ in trials for each in old.get("warnings", ())]
     heard = [
         (s, each)
-        for s, old, new in triples
+        for s, old, new in trials
         if old["status"] == "ok"
         for each in new.get("warnings", ())
     ]

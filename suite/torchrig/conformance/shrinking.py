@@ -9,7 +9,8 @@ import numpy as np
 
 from torchrig.conformance import calls, kinds, shapes
 from torchrig.conformance.arrays import COMPLEX, Input, Values, is_inexact
-from torchrig.conformance.judging import Difference, Judge
+from torchrig.conformance.differences import Difference
+from torchrig.conformance.judging import Judge
 from torchrig.conformance.samples import Sample
 from torchrig.conformance.unspecified import Rules
 from torchrig.conformance.variants import in_dtype
@@ -22,7 +23,7 @@ Steps = Callable[[Difference, Rules], Iterator[Sample]]
 
 def shrink(difference: Difference, judge: Judge) -> Difference:
     tries = _MOST_HARMLESS if difference.is_harmless else _MOST_TRIES
-    tries = _MOST_COMPILED if judge.old.compiles or judge.new.compiles else tries
+    tries = _MOST_COMPILED if judge.compiles else tries
     tried = {_identity(difference.sample)}
 
     def improved(steps: Steps) -> Difference | None:
@@ -32,7 +33,7 @@ def shrink(difference: Difference, judge: Judge) -> Difference:
             if (identity := _identity(sample)) not in tried:
                 tried.add(identity)
                 (found,) = judge.judge([sample])
-                if isinstance(found, Difference) and is_alike(found, difference):
+                if isinstance(found, Difference) and found.is_like(difference):
                     return found
         return None
 
@@ -40,10 +41,6 @@ def shrink(difference: Difference, judge: Judge) -> Difference:
         while better := improved(steps):
             difference = better
     return difference
-
-
-def is_alike(one: Difference, other: Difference) -> bool:
-    return (one.aspect, one.cause) == (other.aspect, other.cause)
 
 
 def _identity(sample: Sample) -> object:

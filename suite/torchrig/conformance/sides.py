@@ -1,6 +1,7 @@
 """Which arm is right about an element: ask float64, NumPy's long double, or the slope itself."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from torchrig.conformance.arms import Arm
 from torchrig.conformance.arrays import Values, decoded
+from torchrig.conformance.differences import Difference
 from torchrig.conformance.elements import Suspect, in_range
-from torchrig.conformance.judging import Difference
 from torchrig.conformance.references import is_wide, widened
 from torchrig.conformance.samples import Sample
 from torchrig.metrics.outputs import elements
@@ -48,14 +49,18 @@ def side_of(difference: Difference, arm: Arm) -> Side | None:
     if found is None or difference.references is None or sample.draws:
         return None
     with np.errstate(all="ignore"):
-        for name, value in (
-            ("float64", lambda: _in_float64(difference, found)),
-            ("NumPy in extended precision", lambda: _extended(sample, found)),
-            ("the slope in float64", lambda: _slope(sample, found, arm)),
-        ):
-            if (exact := value()) is not None:
+        for name, exact in _opinions(difference, found, arm):
+            if exact is not None:
                 return Side(name, exact[0], _closer(found, exact))
     return None
+
+
+def _opinions(
+    difference: Difference, found: Suspect, arm: Arm
+) -> Iterator[tuple[str, Values | None]]:
+    yield "float64", _in_float64(difference, found)
+    yield "NumPy in extended precision", _extended(difference.sample, found)
+    yield "the slope in float64", _slope(difference.sample, found, arm)
 
 
 def _closer(found: Suspect, exact: Values) -> int | None:

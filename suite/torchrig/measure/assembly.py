@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 from torchrig import __version__
+from torchrig.conformance.uses import Uses
 from torchrig.hashing import fingerprint
 from torchrig.measure.comparisons import comparisons_of
 from torchrig.measure.journal import Header
@@ -43,12 +44,16 @@ def assemble(
 ) -> Result:
     plan = run_state.plan
     cases, firsts, others = [], [], []
+    uses = Uses(arm.calls for each in run_state.cases.values() for arm in each.arms.values())
     for record in run_state.cases.values():
         case = _case(record, plan, probes)
         cases.append(case)
         for arm in plan.arms:
             if arm.baseline:
                 first, *rest = _compare(record, case, arm.baseline, arm.label, plan)
+                if record.case.kind == document.CONFORMANCE:
+                    called = uses.of(record.case.workload.entry)
+                    first.update({} if called is None else {"called": called})
                 firsts.append(first)
                 others += rest
     hardware: dict[str, dict[str, Any]] = {}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from torchrig.measure.drivers.calls import calls_of
 from torchrig.measure.drivers.checks import check_case
 from torchrig.measure.drivers.conformance import visit_conformance
 from torchrig.measure.drivers.generation import visit_generation
@@ -18,11 +19,12 @@ from torchrig.plan.planning import Arm
 from torchrig.plan.preloads import known_imports
 from torchrig.plan.suites import repository_of
 from torchrig.protocol import Lane, Preload
+from torchrig.results.document import CONFORMANCE
 
 Modules = dict[str, set[str]]  # by environment
 
 _DRIVERS = {"program": visit_program, "test": visit_test, "generation": visit_generation}
-_DRIVERS |= {"conformance": visit_conformance}
+_DRIVERS |= {CONFORMANCE: visit_conformance}
 
 
 def _leave_out(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
@@ -39,6 +41,7 @@ class LaneVisitor:
     ) -> None:
         self._context, self._clock = context, clock
         self._loaded = {label: set((loaded or {}).get(label, ())) for label in context.workers}
+        self._hears_calls = any(case.kind == CONFORMANCE for case in context.plan.cases)
         self._wanted: Modules = {label: set() for label in context.workers}
 
     def preload(self, records: Iterable[CaseRecord]) -> None:
@@ -62,6 +65,8 @@ class LaneVisitor:
         driver = _DRIVERS.get(record.case.kind, usual)
         is_unfetched = repository_of(record.case) in context.pool.unfetched
         entry = (_leave_out if is_unfetched else driver)(context, record, arms)
+        if self._hears_calls and record.case.kind != CONFORMANCE and not is_unfetched:
+            entry["arms"][arms[0].label]["calls"] = calls_of(context, record, arms[0])
         context.pool.require_devices(context.workers)  # before the journal can blame the case
         entry["seconds"] = round(self._clock() - begun, 3)
         for arm in arms:

@@ -41,7 +41,8 @@ class Outcome(TypedDict):
     round too, as do the calls of its `lead_in` and whether it needs `long_blocks`.
 
     `cost_samples` are of screened metrics or come with the time, and `cost_failure` names one
-    that failed. A program's `curves` come with its first round.
+    that failed. A program's `curves` come with its first round, and so do the `calls` of torch's
+    operators, if they are wanted.
     """
 
     status: Status
@@ -71,6 +72,7 @@ class Outcome(TypedDict):
     new_warnings: NotRequired[list[Warned]]
     against_eager: NotRequired[Agreement]
     eager_unchecked: NotRequired[str]
+    calls: NotRequired[dict[str, list[str]]]
 
 
 class Entry(TypedDict):
@@ -118,6 +120,7 @@ class ArmRecord:
     new_warnings: list[Warned] | None = None
     against_eager: Agreement | None = None
     eager_unchecked: str | None = None
+    calls: dict[str, list[str]] = field(default_factory=dict)
     lead_in: int = 0
     long_blocks: bool = False
     noise: list[Noise] = field(default_factory=list)
@@ -186,6 +189,7 @@ class RunState:
             arm = record.arms[label]
             arm.inspection = outcome.get("inspection", arm.inspection)
             arm.loaded.update(outcome.get("loaded", ()))
+            arm.calls = outcome.get("calls", arm.calls)
             if outcome["status"] == "ok":
                 arm.outputs = outcome.get("outputs", arm.outputs)
                 arm.new_warnings = outcome.get("new_warnings", arm.new_warnings)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torchrig.metrics.new_warnings import warning_key
 from torchrig.metrics.registry import OUTPUTS, WARNINGS
+from torchrig.report.conformance import use_line
 from torchrig.report.findings import MISMATCHED, NOTED, UNCHECKED, WARNED, Finding, agreement
 from torchrig.report.text import counted
 from torchrig.results.checks import has_compared, is_without_outputs
@@ -48,13 +49,19 @@ def statements(finding: Finding) -> Iterator[Statement]:
         yield Statement(UNCHECKED, "not checked", outputs["reason"] or "")
     for note in outputs.get("notes", ()) if outputs else ():
         yield Statement(NOTED, "note", note)
+    for change in outputs.get("findings", ()) if outputs else ():
+        if change["reading"] == "harmless":
+            yield Statement(NOTED, "note", change["text"])
 
 
 def gathered(findings: Sequence[Finding]) -> dict[str, list[tuple[Statement, dict[str, str]]]]:
     """By outcome, each statement once, with its cases and when it came in each."""
     found: dict[str, dict[tuple[str, str], tuple[Statement, dict[str, str]]]] = defaultdict(dict)
     for finding in findings:
+        has_own_section = "findings" in finding.checks.get(OUTPUTS.name, {})
         for each in statements(finding):
+            if has_own_section and each.outcome == MISMATCHED:
+                continue
             _, cases = found[each.outcome].setdefault(each.key, (each, {}))
             both = cases.get(finding.case, each.during) != each.during
             cases[finding.case] = "in setup and step" if both else each.during
@@ -103,6 +110,7 @@ def summary_lines(findings: Sequence[Finding]) -> list[str]:
         if (unknown := len(outputs) - len(warnings)) > 0:
             told.append(f"not compared in {counted(unknown, 'case')}")
         lines.append(f"warnings: {', '.join(told)}")
+    lines += use_line(outputs)
     own = (each.against_eager.get(each.arm) for each in findings)
     if eager := [each["agree"] for each in own if each]:
         lines.append(f"against eager: {sum(eager):,} of {counted(len(eager), 'case')} in agreement")

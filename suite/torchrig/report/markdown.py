@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from torchrig.report import notes
 from torchrig.report.answer import Answer, answers
+from torchrig.report.conformance import sections
 from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import Difference, differences
 from torchrig.report.explanations import explanation_tables
 from torchrig.report.figures import ratio
-from torchrig.report.findings import MARKS, WARNED, find
+from torchrig.report.findings import MARKS, MISMATCHED, WARNED, find
 from torchrig.report.markup import block, code, grid, prose
 from torchrig.report.outline import Listing, Table, outline, trend_tables
 from torchrig.report.summary import Group, summarise
-from torchrig.report.text import counted, unquoted
+from torchrig.report.text import counted, unquoted, visible_lines
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 from torchrig.results.trend import trends
@@ -32,7 +33,12 @@ def render(result: Result) -> str:
     history, warnings, differing = trends(result), notes.warnings(result), differences(result)
     closing = f"<sub>{' · '.join(map(prose, notes.circumstances(result)))}</sub>"
     for limit in _ROW_LIMITS:
-        blocks = [*opening, *_details(result, groups, limit), *operator_tables(result)]
+        blocks = [
+            *opening,
+            *_conformance(result, limit),
+            *_details(result, groups, limit),
+            *operator_tables(result),
+        ]
         for table in trend_tables(history, limit):
             blocks.append(_folded("Trend", f"{prose(table.subject)}\n\n{_table(table)}"))
         if warnings:
@@ -97,6 +103,21 @@ def _summary(groups: Sequence[Group]) -> Iterator[str]:
         for mean in group.means:
             figure = f"**{ratio(mean.ratio, 3)}** {mean.scope}"
             yield f"Geometric mean of {prose(mean.kind.name)}: {figure}."
+
+
+def _conformance(result: Result, limit: int) -> Iterator[str]:
+    for title, operators in sections(result):
+        yield f"**{MARKS[MISMATCHED]} {prose(visible(title))}**"
+        for operator in operators[:limit]:
+            harms = operator.harms
+            items = [f"{each['reading'].capitalize()}: {each['text']}" for each in harms]
+            items += [f"Speed: {operator.speed}."] * bool(operator.speed)
+            use = f" ({prose(visible(operator.use))})" * bool(operator.use)
+            yield code(visible(operator.case)) + use
+            yield "\n".join(f"- {prose(visible(each))}" for each in items)
+            scripts = (block(visible_lines(each["script"]), "python") for each in harms)
+            yield _folded("Plain torch", "\n\n".join(scripts))
+        yield from filter(None, [_left_out(len(operators) - limit).strip()])
 
 
 def _details(result: Result, groups: Sequence[Group], limit: int) -> Iterator[str]:

@@ -9,6 +9,7 @@ from torchrig.metrics.registry import METRICS, OUTPUTS, metric_named
 from torchrig.metrics.startup import IMPORT_TIME
 from torchrig.metrics.sustained_time import SUSTAINED_TIME
 from torchrig.report.checks import gathered, statements
+from torchrig.report.conformance import priority
 from torchrig.report.cost_figures import title_of
 from torchrig.report.figures import change
 from torchrig.report.findings import MENDED, MISMATCHED, UNCHECKED, WARNED, Finding
@@ -101,7 +102,12 @@ def _checked(finding: Finding) -> Iterator[Point]:
         if each.outcome == MISMATCHED:
             own = " than in eager mode" * ("eager" in each.what)
             clause = f"{name} gives other outputs{own}"
-            yield Point(MISMATCHED, cases, OUTPUTS.name, clause, text, weight=not own)
+            weight = float(not own)
+            if (row := finding.checks.get(OUTPUTS.name)) and "findings" in row:
+                use, gravity = priority(row)
+                clause = f"{name}{', which your cases call,' * ('called' in row)} has changed"
+                weight = -use - gravity / 10
+            yield Point(MISMATCHED, cases, OUTPUTS.name, clause, text, weight=weight)
         elif each.outcome == UNCHECKED:
             clause = f"the outputs of {name} could not be checked"
             if each.text.startswith(FLAKY):

@@ -8,14 +8,15 @@ from rich.cells import cell_len, chop_cells
 
 from torchrig.report import notes
 from torchrig.report.answer import Answer, answers
+from torchrig.report.conformance import Changed, sections
 from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import differences
 from torchrig.report.explanations import explanation_tables
 from torchrig.report.figures import ratio
-from torchrig.report.findings import MARKS, WARNED, find
+from torchrig.report.findings import MARKS, MISMATCHED, WARNED, find
 from torchrig.report.outline import Entry, Listing, Table, outline, trend_tables
 from torchrig.report.summary import Group, summarise
-from torchrig.report.text import counted, unquoted
+from torchrig.report.text import counted, unquoted, visible_lines
 from torchrig.results.document import Result
 from torchrig.results.text import visible
 from torchrig.results.trend import trends
@@ -30,6 +31,7 @@ _COST_ROWS = 10
 _NOTES = 12
 _SUBJECTS = 4
 _REASON_LINES = 6
+_SCRIPTS, _SCRIPT_LINES = 3, 16
 
 _COLOURS = {
     "pass": "green",
@@ -56,6 +58,7 @@ def render(result: Result, colour: bool = False) -> str:
     )
     blocks = [*answer_blocks(result), *map(_summary, groups)]
     blocks.append(_notes(notes.alerts(result), "yellow"))
+    blocks += [_conformance(*each, limit) for each in sections(result)]
     for group in groups:
         if len(groups) > 1:
             blocks.append(_rule(group.title))
@@ -239,6 +242,24 @@ def _listing(listing: Listing) -> Iterator[str]:
             pieces = chop_cells(line, WIDTH - 6)[:_REASON_LINES]
             yield from _dim(f"    │ {piece}".rstrip() for piece in pieces)
     yield from _left_out(listing.left_out)
+
+
+def _conformance(title: str, operators: Sequence[Changed], limit: int) -> Iterator[str]:
+    """The first findings come with their scripts, whose lines stay whole so that they paste."""
+    yield from _bold(_wrap(visible(title), f"{MARKS[MISMATCHED]} ", "  "), MISMATCHED)
+    scripts = _SCRIPTS
+    for operator in operators[:limit]:
+        yield from _wrap(visible(operator.case + f" ({operator.use})" * bool(operator.use)), "  ")
+        for each in operator.harms:
+            yield from _wrap(visible(f"{each['reading']}: {each['text']}"), "    ", "      ")
+            lines = visible_lines(each["script"])
+            if scripts and len(lines) <= _SCRIPT_LINES:
+                scripts -= 1
+                yield from _dim(f"        {line}".rstrip() for line in lines if line)
+        if operator.speed:
+            yield from _wrap(visible(f"speed: {operator.speed}."), "    ", "      ")
+    yield from _left_out(len(operators[limit:]))
+    yield from _dim(_wrap("The page has a script in plain torch for every finding.", "  "))
 
 
 def _reason(entry: Entry, indent: str) -> list[str]:

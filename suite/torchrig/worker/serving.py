@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any, Callable, NoReturn
 
 from torchrig import protocol
-from torchrig.worker import conditions, machine, probe, sharing
+from torchrig.worker import calls, conditions, machine, probe, sharing
 from torchrig.worker.building import Builder
 from torchrig.worker.failures import Failed, failure_of
 from torchrig.worker.instances import InstanceGroup
@@ -92,6 +92,7 @@ def _answer(
         protocol.ListClassifiers: _list_classifiers,
         protocol.ListTests: _list_tests,
         protocol.ListWorkloads: _list_workloads,
+        protocol.TakeCalls: _take_calls,
     }
     if process:
         handlers[protocol.Close] = process.clear
@@ -120,6 +121,10 @@ def _record(request: protocol.Record) -> protocol.Recording:
         return made[0]
     with sharing.recording() if request.shared else nullcontext():
         return record(request)
+
+
+def _take_calls(request: protocol.TakeCalls) -> protocol.Listing:
+    return {"status": "ok", "found": calls.take(request.folder)}
 
 
 def _list_classifiers(_request: protocol.ListClassifiers) -> protocol.Classifiers:

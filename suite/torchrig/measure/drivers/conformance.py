@@ -1,7 +1,7 @@
 """A case of the suite `conformance`: one operator on awkward inputs, or one module's API."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from typing import cast
 
 from torchrig.catalog.conformance import CALLS
 from torchrig.conformance import arms as evaluating
@@ -14,7 +14,7 @@ from torchrig.conformance.unspecified import Rules
 from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.run_state import CaseRecord, Entry, Outcome
 from torchrig.plan.planning import Arm
-from torchrig.protocol import DescribeApi, Failure, MakeTemplates
+from torchrig.protocol import DescribeApi, Failure, FailureStatus, MakeTemplates
 
 
 def visit_conformance(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> Entry:
@@ -33,9 +33,9 @@ def visit_conformance(context: RoundContext, record: CaseRecord, arms: Sequence[
 
 def _everywhere(failure: Failure, *arms: Arm) -> Iterator[tuple[str, Failure]]:
     """With no samples, nothing is known of a candidate either."""
-    status: Any = "unsupported" if failure["status"] == "unsupported" else "missing"
     yield arms[0].label, failure
-    yield from ((arm.label, {"status": status, "reason": failure["reason"]}) for arm in arms[1:])
+    status: FailureStatus = "unsupported" if failure["status"] == "unsupported" else "missing"
+    yield from ((arm.label, Failure(status=status, reason=failure["reason"])) for arm in arms[1:])
 
 
 def _operator(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import resource
 import shlex
@@ -15,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from torchrig.protocol import Build
 from torchrig.worker import machine
@@ -23,6 +25,7 @@ from torchrig.worker.process_tree import ProgramWatch, descendants
 from torchrig.worker.programs.workspace import Workspace
 
 MAIN = "main"  # the stream of the command's own process, and of all that are not told apart
+_HOOK = Path(__file__).with_name("hook")
 
 # Both a shell and Python read this, so the interpreter's path may be long or hold a space.
 _SCRIPT = """\
@@ -60,7 +63,18 @@ def variables_for(build: Build, workspace: Workspace) -> dict[str, str]:
     }
     if (threads := build["axes"]["threads"]) != "all":
         variables.update(OMP_NUM_THREADS=str(threads), MKL_NUM_THREADS=str(threads))
+    if "calls" in build:
+        variables.update(hooked(variables, {"calls": build["calls"]}))
     return variables
+
+
+def hooked(variables: dict[str, str], told: dict[str, Any]) -> dict[str, str]:
+    """The variables that make every Python of the program load hook/sitecustomize.py."""
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(_HOOK), variables.get("PYTHONPATH")])),
+        "PYTHONFAULTHANDLER": "1",
+        "TORCHRIG_HOOK": json.dumps(told),
+    }
 
 
 def _programs(scratch: str) -> Path:

@@ -16,11 +16,10 @@ from torchrig import protocol
 from torchrig.catalog.programs import command_of, prepared_archive
 from torchrig.worker.failures import Failed
 from torchrig.worker.programs import printed, saved
-from torchrig.worker.programs.launching import Ended, launch, variables_for
+from torchrig.worker.programs.launching import Ended, hooked, launch, variables_for
 from torchrig.worker.programs.workspace import Workspace
 from torchrig.workloads.interface import Missing
 
-_HOOK = Path(__file__).with_name("hook")
 _MOST_WARNINGS = 100
 
 
@@ -45,7 +44,7 @@ def run_program(request: protocol.RunProgram) -> protocol.Ran:
             workspace.unpack(Path(build["files"], prepared_archive(definition)))
         logs, variables = workspace.home / "logs", variables_for(build, workspace)
         if request.purpose != "time":
-            variables.update(_hooked(request, workspace, variables))
+            variables.update(hooked(variables, _told(request, workspace)))
         words = command_of(definition, build["params"])
         ended = _run(words, workspace, variables, request.most_seconds)
         events = _events(logs)
@@ -94,17 +93,10 @@ def _run(
     return ended
 
 
-def _hooked(
-    request: protocol.RunProgram, workspace: Workspace, variables: dict[str, str]
-) -> dict[str, str]:
-    """The variables that make every Python of the program load hook/sitecustomize.py."""
+def _told(request: protocol.RunProgram, workspace: Workspace) -> dict[str, Any]:
     told = {"logs": str(workspace.home / "logs"), "folder": str(workspace.folder)}
     asked = {"jitter": request.jitter, "profile": request.purpose == "profile"}
-    return {
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(_HOOK), variables.get("PYTHONPATH")])),
-        "PYTHONFAULTHANDLER": "1",
-        "TORCHRIG_HOOK": json.dumps({**told, **asked, "trace": request.trace}),
-    }
+    return {**told, **asked, "trace": request.trace}
 
 
 def _events(logs: Path) -> list[dict[str, Any]]:

@@ -17,11 +17,13 @@ from torchrig import protocol
 from torchrig.protocol import PRELOADABLE
 from torchrig.worker import conditions
 from torchrig.worker.building import Builder
+from torchrig.worker.calls import listen
 from torchrig.worker.devices import DEVICES
 from torchrig.worker.recording.float64 import Float64
 from torchrig.worker.recording.leaves import describe
 from torchrig.worker.recording.structure import output_leaves, state_leaves
 from torchrig.workloads.inputs import random_state
+from torchrig.workloads.interface import Missing
 
 _MOST_WARNINGS, _WARNING_KEPT = 100, 2000  # different ones, and characters of each
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\b\d+")  # but not those in a word, such as float16
@@ -37,6 +39,10 @@ def record(request: protocol.Record, builder: Builder | None = None) -> protocol
         # Or compiled code draws from a generator of its own, and dropout can't be compared.
         import_module("torch._inductor.config").fallback_random = True  # type: ignore[attr-defined]
     heard: dict[tuple[str, str], protocol.Warned] = {}
+    if "calls" in request.build:
+        listen(request.build["calls"])
+        builder.step().call()
+        raise Missing("it was only run for its calls")  # reading its outputs would add ours
     with _listening(heard, "setup"):
         step = builder.step()
     setup_draws = _draws(device.handle, 0)

@@ -1,7 +1,8 @@
 """Every Python of a program loads this as it starts, except in the runs that are timed.
 
 It keeps the ranks' output apart and notes warnings. On request it disturbs training by about as
-much as rounding does, or profiles it. It leaves nothing of torchrig on the program's path.
+much as rounding does, profiles it, or only notes its calls. It leaves nothing of torchrig on the
+program's path.
 """
 
 from __future__ import annotations
@@ -135,14 +136,19 @@ def _jitter(torch: Any, seed: int) -> None:
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(after_step)
 
 
+def _of_the_worker(name: str) -> Any:
+    spec: Any = importlib.util.spec_from_file_location(name, f"{_HERE}/../../{name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 class _Profiler:
     def __init__(self, torch: Any) -> None:
         self._torch, self._pid, self._own_ns = torch, os.getpid(), 0
         self._rows: dict[tuple[str, str], list[float]] = {}
         self._trace: dict[str, str] = {}
-        spec: Any = importlib.util.spec_from_file_location("rows", f"{_HERE}/../../profiles.py")
-        self._profiles: Any = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(self._profiles)
+        self._profiles = _of_the_worker("profiles")
         self._begin()
         _before(torch.autograd, "backward", self._sum_up_if_due)
         atexit.register(self._report)
@@ -185,6 +191,9 @@ class _Profiler:
 
 
 def _with_torch(torch: Any) -> None:
+    if "calls" in _TOLD:
+        _of_the_worker("calls").listen(_TOLD["calls"])
+        return
     _note(torch=torch.__file__)
     if not hasattr(torch, "autograd"):
         return  # a file of that name, which the worker will object to
@@ -229,8 +238,9 @@ def _load_the_environments_own() -> None:
         sys.modules.setdefault(__name__, ours)
 
 
-_note(started=True)
-_tell_ranks_apart()
-_listen()
+if "calls" not in _TOLD:
+    _note(started=True)
+    _tell_ranks_apart()
+    _listen()
 sys.meta_path.insert(0, _AfterTorch())
 _load_the_environments_own()
