@@ -144,6 +144,13 @@ def programs(session: nox.Session) -> None:
     session.run("python", "benchmarks/programs.py", *session.posargs)
 
 
+@nox.session(default=False)
+def projects(session: nox.Session) -> None:
+    """Measure what an edit to a project costs, whether layers bias times, and a bisection."""
+    session.install("--editable", ".")
+    session.run("python", "benchmarks/projects.py", *session.posargs)
+
+
 @nox.session(name="core-coverage", default=False)
 def core_coverage(session: nox.Session) -> None:
     """Count the core operators that the operators suite dispatches."""

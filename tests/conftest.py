@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 import rig
+from made_projects import Index, write
 from rig import ROOT, find_python, lacking, torchrig
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -102,3 +103,15 @@ def here(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def own_index(tmp_path, monkeypatch):
+    """An empty index in place of the usual one, empty caches, and a folder `my work` to be in."""
+    made = Index(tmp_path / "index")
+    monkeypatch.setenv("UV_DEFAULT_INDEX", made.address)
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    monkeypatch.setenv("TORCHRIG_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(rig, "in_process", True)
+    monkeypatch.chdir(write(tmp_path / "my work", {"README": ""}))
+    return made

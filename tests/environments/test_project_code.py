@@ -2,7 +2,7 @@
 
 import pytest
 
-from projects import Index, commit, project, state_of, write
+from made_projects import Index, commit, project, state_of, write
 from rig import comparisons, saved_result, torchrig
 
 pytestmark = pytest.mark.torch

@@ -2,8 +2,7 @@
 
 import pytest
 
-import rig
-from projects import (
+from made_projects import (
     Index,
     built,
     commit,
@@ -17,6 +16,7 @@ from projects import (
     write,
 )
 from rig import torchrig
+from torchrig.environments.specs import resolve
 
 pytestmark = pytest.mark.installs
 
@@ -27,14 +27,9 @@ NEEDS = "torch==1.0", "torchvision==1.0", "six"
 
 
 @pytest.fixture
-def index(tmp_path, monkeypatch):
+def index(own_index):
     """With the old releases. `later` publishes the rest, once a lock is made."""
-    made = Index(tmp_path / "index")
-    monkeypatch.setenv("UV_DEFAULT_INDEX", made.address)
-    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
-    monkeypatch.setenv("TORCHRIG_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(rig, "in_process", True)
-    monkeypatch.chdir(write(tmp_path / "my work", {"README": ""}))
+    made = own_index
     made.add("torch", "1.0", "nvidia-old==1.0")
     made.add("torchvision", "0.1", "torch")
     made.add("torchvision", "1.0", "torch==1.0")
@@ -258,8 +253,6 @@ def test_its_python_is_that_of_the_revision(index, work):
     commit(project(work, "torch"), {".python-version": "# ours\r\n3.13\r\n"})
     (work / ".python-version").unlink()
     write(work, {"pyproject.toml": '[project]\nname = "a"\nrequires-python = ">=3.12.2"'})
-    from torchrig.environments.specs import resolve
-
     specs = resolve(["project:.,rev=HEAD", "project:.", "project:.,python=3.10"], (), {})
     assert [spec.python for spec in specs] == ["3.13", "3.12", "3.10"]
 

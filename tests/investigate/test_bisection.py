@@ -114,12 +114,17 @@ def test_the_disk_budget_removes_only_its_own_and_only_when_it_must(tmp_path):
     def present():
         return sorted(path.name[6:9] for path in venvs.glob("*/lib/*/*/torch-*"))
 
-    DiskBudget(specs, context, 9e9, tmp_path / "theirs").stock(specs[:1])
+    def stock(wanted, budget, record):
+        disk_budget = DiskBudget(context, budget, tmp_path / record)
+        disk_budget.know(specs)
+        disk_budget.stock(wanted)
+
+    stock(specs[:1], 9e9, "theirs")
     for wanted in (specs[:3], specs[2:]):
-        DiskBudget(specs, context, 2.2e9, tmp_path / "ours").stock(wanted)
+        stock(wanted, 2.2e9, "ours")
     assert present() == ["2.0", "2.2", "2.3"]
     with pytest.raises(OverBudgetError, match="Raise it"):
-        DiskBudget(specs, context, 2.2e9, tmp_path / "ours").stock(specs[1:])
+        stock(specs[1:], 2.2e9, "ours")
 
 
 def line_of(*values):

@@ -9,8 +9,10 @@ import pytest
 
 from results.scripted import saved, scripted
 from rig import saved_result, suite, torchrig
+from torchrig.environments.specs import EnvironmentSpec
 from torchrig.investigate import answer, reproduction
 from torchrig.investigate.bisection import bisect, margins_for
+from torchrig.investigate.lines import Line, Place
 from torchrig.investigate.script import Device, script
 from torchrig.investigate.showing import Shown
 from torchrig.plan.cases import statement_case
@@ -51,9 +53,11 @@ def search(values, warnings=None, metric=None, times=None, from_check=False):
     found = bisect(
         len(values), trial, metric, margins_for(metric, 0.05, from_check), lambda *_: None
     )
-    data = answer.as_data("c", range(len(values)), found)
+    places = [Place(EnvironmentSpec(str(n)), n) for n in range(len(values))]
+    stages = [answer.Stage(Line(places, "environments"), found)]
+    data = answer.as_data("c", stages)
     assert data["timed"] == any(margins)
-    return data | {"text": answer.text("c", list(map(str, range(len(values)))), found)}
+    return data | {"text": answer.text("c", stages)}
 
 
 def steps(found):

@@ -258,15 +258,15 @@ plan_options = group(
     ),
     fail_on_option,
 )
-_report_format_option = click.option(
+report_format_option = click.option(
     "--format",
     "format_",
     type=click.Choice(["terminal", "summary", "markdown", "csv", "json"], case_sensitive=False),
     default="terminal",
     help="What to print.",
 )
-measuring_options = group(running_options, plan_options, _report_format_option)
-checking_options = group(_files_option, _progress_options, plan_options, _report_format_option)
+measuring_options = group(running_options, plan_options, report_format_option)
+checking_options = group(_files_option, _progress_options, plan_options, report_format_option)
 yes_option = click.option("-y", "--yes", is_flag=True, help="Run the result's code without asking.")
 rebuilding_options = group(
     click.option(

@@ -11,7 +11,15 @@ from typing import Any
 import click
 
 from torchrig import __version__
-from torchrig.cli import building, investigating, listing, measuring, replaced_scripts, results
+from torchrig.cli import (
+    building,
+    investigating,
+    listing,
+    measuring,
+    replaced_scripts,
+    results,
+    upgrading,
+)
 from torchrig.errors import InputError, RigError, is_full
 
 _PIPE_CLOSED = 128 + signal.SIGPIPE  # as from any other program; click's 1 would be a gate's
@@ -89,7 +97,7 @@ def torchrig() -> None:
     """
 
 
-for module in (measuring, replaced_scripts, results, investigating, listing, building):
+for module in (upgrading, measuring, replaced_scripts, results, investigating, listing, building):
     for command in module.COMMANDS:
         torchrig.add_command(command)
 

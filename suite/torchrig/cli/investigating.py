@@ -59,17 +59,19 @@ def explain(path: Path, arm: str | None, **given: Any) -> None:
 
 @click.command(cls=flags.WithProgram)
 @click.argument("subject", required=False, metavar="[FILE or STMT] [-- COMMAND...]")
-@click.option("--good", metavar="SPEC", help="A release from before the change.")
-@click.option("--bad", metavar="SPEC", help="A release from after it, even if that is faster.")
+@click.option(
+    "--good", metavar="SPEC", help="From before the change: as for -e, or a nightly's date."
+)
+@click.option("--bad", metavar="SPEC", help="From after it, even if that is faster.")
 @click.option("-s", "--setup", multiple=True, help="Python that runs once before STMT, untimed.")
 @click.option(
     "--metric",
     type=click.Choice(
-        ["failure", "output", "outputs", "warning", "warnings", "time", "memory"],
+        ["failure", "output", "outputs", "warning", "warnings", "time", "memory", "startup"],
         case_sensitive=False,
     ),
     callback=lambda _context, _option, name: name and name.removesuffix("s"),
-    metavar="failure|output|warning|time|memory",
+    metavar="failure|output|warning|time|memory|startup",
     help="What changed.  [default: the first of these in which the ends differ]",
 )
 @click.option(
@@ -95,14 +97,16 @@ def explain(path: Path, arm: str | None, **given: Any) -> None:
 @flags.running_options
 @flags.data_format_option
 def bisect(**given: Any) -> None:
-    """Find the first release in which a case changed. With -e, search those, in their order.
+    """Find the first release or commit in which a case changed.
 
-    The case is a statement, a command, or the one that -k chooses from a suite, a Python file,
-    pytest's tests, a result or the built-in cases.
+    --good and --bad may differ in torch, in other packages or in a revision. With -e, it searches
+    those environments, in their order. The case is a statement, a command, or the one that -k
+    chooses from a suite, a Python file, pytest's tests, a result or the built-in cases.
 
     \b
     Example:
       torchrig bisect --good 2.5.1 --bad 2.9.1 -s 'x = torch.rand(2**18).half()' 'x.dot(x)'
+      torchrig bisect bench.py --good project:.,rev=v1.4 --bad project:.,rev=HEAD
     """
     from torchrig.commands import bisect
 

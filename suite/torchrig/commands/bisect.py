@@ -1,8 +1,8 @@
-"""`bisect`: the first release, or the first of some builds, in which a case changed."""
+"""`bisect`: the first release, commit or build in which a case changed."""
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,17 +21,19 @@ from torchrig.environments.specs import EnvironmentSpec
 from torchrig.errors import InputError, MeasureError
 from torchrig.hashing import fingerprint
 from torchrig.investigate import answer, bisection, preview, replanning
-from torchrig.investigate.bisection import Outcome
+from torchrig.investigate.answer import Stage
+from torchrig.investigate.bisection import Outcome, Stretch
 from torchrig.investigate.disk_budget import DiskBudget
+from torchrig.investigate.lines import Line
 from torchrig.investigate.recorded_folders import recorded_folders, recorded_roots
-from torchrig.investigate.search_range import search_range
+from torchrig.investigate.search_range import first_line
 from torchrig.investigate.trials import STATE, Trials, resumed_seed, save_state
 from torchrig.measure.running import require_one_clock, require_unused
 from torchrig.metrics.registry import CHECKS
 from torchrig.plan.pytests import is_pytest
 from torchrig.plan.selection import select_one
 from torchrig.plan.suites import MODELS, OPERATORS, SUITES, Suite, statement_suite
-from torchrig.results.document import TEST, TIME
+from torchrig.results.document import TEST
 from torchrig.results.files import RESULT, read_result
 from torchrig.results.text import visible
 
@@ -53,19 +55,19 @@ class BisectOptions(RunOptions):
 def bisect(options: BisectOptions) -> None:
     options = _with_subject(options)
     named = named_environments(options.environments_file)
-    specs = search_range(
+    line = first_line(
         options.good, options.bad, options.specs, options.requirements, named, options.context()
     )
-    labels, ends = [spec.label for spec in specs], [specs[0], specs[-1]]
-    if options.metric in (TIME, "memory"):
+    specs, ends = line.specs, [line.specs[0], line.specs[-1]]
+    if options.metric not in (None, *bisection.UNTIMED):
         require_one_clock(specs)
     out = folder_for(options)
     if not options.resume:
         require_unused(out, STATE)
     if options.runtime == "auto" and not options.dry_run:
         options = replace(options, runtime=choose_runtime(specs, options.context()).name)
-    context = replace(options.context(), frugal=True)
-    disk_budget = DiskBudget(specs, context, options.disk, out / _BUILT)
+    disk_budget = DiskBudget(replace(options.context(), frugal=True), options.disk, out / _BUILT)
+    disk_budget.know(specs)
     suites, from_check = _one_case(options, ends, lambda: disk_budget.stock(ends))
     case = suites[0].cases[0]
     if case.kind == TEST and options.metric not in (None, *bisection.UNTIMED):
@@ -73,7 +75,7 @@ def bisect(options: BisectOptions) -> None:
     if folder := suites[0].folder:  # the first trial, whose baseline is the good end, prepares
         suites = (replace(suites[0], folder=replace(folder, prepared=out)),)
     if options.dry_run:
-        _print_range(case.id, labels, options.format_)
+        _print_range(case.id, line, options.format_)
         return
 
     question = fingerprint(
@@ -87,14 +89,39 @@ def bisect(options: BisectOptions) -> None:
     trials = Trials(suites, specs, options.settings(seed), out, disk_budget, run, say)
     margins = bisection.margins_for(options.metric, options.margin, from_check)
     try:
-        outcome = bisection.bisect(
-            *(len(specs), trials, options.metric, margins),
-            lambda place, reason: say(f"Skipping {labels[place]}: {reason}"),
-        )
+        stages, saved = _search(line, trials, options.metric, margins)
     except (KeyboardInterrupt, MeasureError):
         say(f"To go on, repeat the command with --out {out} --resume.")
         raise
-    _conclude(case.id, labels, outcome, trials.folder, options.format_)
+    _conclude(case.id, stages, saved, options.format_)
+
+
+def _search(
+    line: Line, trials: Trials, metric: str | None, margins: Sequence[float | None]
+) -> tuple[list[Stage], list[Path]]:
+    """It goes on within the first step, if that holds a line. With it, the neighbours' runs."""
+    outcome = bisection.bisect(
+        *(len(line.places), trials, metric, margins),
+        lambda place, reason: say(f"Skipping {line.labels[place]}: {reason}"),
+    )
+    saved = [
+        trials.folder(step.good, step.bad, timed=step.comparison["metric"] not in CHECKS)
+        for step in outcome.steps
+    ]
+    stage, step = Stage(line, outcome), answer.first_step(outcome)
+    if not step or step.bad - step.good > 1 or not (finer := line.finer(step.bad)):
+        return [stage], saved
+    if len(finer.places) == 2:  # the same two neighbours, under the names of that line
+        ends = replace(outcome.ends, comparison=step.comparison)
+        only = Outcome(outcome.metric, ends, [], outcome.timed, [Stretch(0, 1, step.comparison)])
+        return [stage, Stage(finer, only)], saved
+    say(f"Searching the {finer.over} from {finer.labels[0]} to {finer.labels[-1]}.")
+    trials.disk_budget.know(finer.specs)
+    inner = replace(trials, specs=finer.specs, out=trials.out / finer.over)
+    stages, deeper = _search(
+        finer, inner, outcome.metric, margins[-1:] if outcome.timed else [None]
+    )
+    return [stage, *stages], [*saved, *deeper]
 
 
 def _with_subject(options: BisectOptions) -> BisectOptions:
@@ -154,29 +181,27 @@ def _recorded(path: Path, options: BisectOptions) -> tuple[Suite, bool]:
     return suite, not plan.settings.timed
 
 
-def _print_range(case: str, labels: list[str], format_: str) -> None:
-    trials = math.ceil(math.log2(len(labels) - 1))
+def _print_range(case: str, line: Line, format_: str) -> None:
+    trials = math.ceil(math.log2(len(line.places) - 1))
     if format_ == "json":
-        print_json({"case": case, "environments": labels, "probes": trials})
+        names = [place.name for place in line.places] if line.over != "packages" else line.labels
+        print_json({"case": case, "environments": names, "probes": trials})
         return
     click.echo(visible(f"Case: {case}"))
-    click.echo(visible(f"From good to bad: {', '.join(labels)}"))
+    click.echo(visible(f"From good to bad: {', '.join(line.labels)}"))
     click.echo(f"One step takes up to {trials} trials, beside the runs of the ends and neighbours.")
+    if line.over == "packages":
+        click.echo("Then the releases of the package at fault are searched.")
 
 
-def _conclude(
-    case: str, labels: list[str], outcome: Outcome, folder: Callable[..., Path], format_: str
-) -> None:
+def _conclude(case: str, stages: Sequence[Stage], saved: Sequence[Path], format_: str) -> None:
     if format_ == "json":
-        print_json(answer.as_data(case, labels, outcome))
+        print_json(answer.as_data(case, stages))
     else:
-        print_text(answer.text(case, labels, outcome))
-    for step in outcome.steps:
-        saved = folder(step.good, step.bad, timed=step.comparison["metric"] not in CHECKS)
-        say(f"Saved {saved / RESULT}, the run of the two neighbours.")
-    if outcome.ends.sign == 0:
-        raise InputError(
-            f"The ends do not differ in {outcome.metric}, so there is nothing to find."
-        )
-    if answer.first_step(outcome) is None:
+        print_text(answer.text(case, stages))
+    for folder in saved:
+        say(f"Saved {folder / RESULT}, the run of the two neighbours.")
+    if (first := stages[0].outcome).ends.sign == 0:
+        raise InputError(f"The ends do not differ in {first.metric}, so there is nothing to find.")
+    if answer.first_step(stages[-1].outcome) is None:
         raise MeasureError("The first change could not be placed.")

@@ -9,7 +9,7 @@ from torchrig.metrics import registry
 from torchrig.metrics.new_warnings import new_warnings
 from torchrig.results.document import TIME, Comparison
 
-METRICS = ("failure", TIME, "memory", "output", "warning")  # of those that differ, the first
+METRICS = ("failure", TIME, "memory", "output", "warning", "startup")  # the first that differs
 UNTIMED = ("failure", "output", "warning")  # what a check can find
 _CHECKS = {"output": registry.OUTPUTS.name, "warning": registry.WARNINGS.name}
 # Releases differ a little all the time. A step is at least this share of the whole log change.
@@ -185,7 +185,7 @@ class _Search:
         skip: Callable[[int, str], None],
     ) -> None:
         self._run_trial, self._outcome, self._margin, self._skip = run_trial, outcome, margin, skip
-        whole = outcome.ends.comparison["ratio"] if outcome.metric in (TIME, "memory") else None
+        whole = outcome.ends.comparison["ratio"] if outcome.metric not in UNTIMED else None
         share = math.expm1(_STEP_SHARE * abs(math.log(whole or 1)))
         self._step = None if margin is None else max(margin, share)
 

@@ -36,7 +36,7 @@ class Trials:
     disk_budget: DiskBudget
     execute: Execute
     say: Callable[[str], None]
-    _have_run: set[int] = field(default_factory=set)
+    _have_run: set[int] = field(default_factory=set, init=False)
 
     def __post_init__(self) -> None:
         """A run checks only its own rounds, and those that have ended are not run again."""

@@ -48,7 +48,10 @@ class Project:
             text = self.text_of(folder / ".python-version") if folder.is_relative_to(top) else None
             if found := re.search(r"^\s*(?:c?python[@-]?)?(3\.\d+(\.\d+)?)\b", text or "", re.M):
                 return found[1]
-        allowed = [] if self.file else self._allowed_pythons()
+        try:
+            allowed = [] if self.file else self._allowed_pythons()
+        except InputError:  # locking says what is wrong, and a bisection then skips the commit
+            allowed = []
         default = int(DEFAULT_PYTHON.partition(".")[2])
         return f"3.{min(allowed, key=lambda minor: abs(minor - default), default=default)}"
 

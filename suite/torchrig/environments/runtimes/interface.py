@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
-from torchrig.environments.cache_limit import Stored
+from torchrig.environments.cache_limit import Stored, parts_of
 from torchrig.environments.context import BuildContext
 from torchrig.environments.locks import Lock
 from torchrig.environments.sources.interface import Kind
@@ -111,7 +111,7 @@ class Builder(ABC):
     def remove_folder(self, kind: str, folder: Path, dry_run: bool) -> Removed:
         """One of the cache, which counts as built while it has the file `ready`."""
         with self.context.exclusive(folder.name):
-            size = sum(path.lstat().st_size for path in folder.rglob("*"))
+            size = sum(parts_of(folder).values())
             if not dry_run:
                 (folder / "ready").unlink(missing_ok=True)
                 shutil.rmtree(folder)

@@ -1,0 +1,159 @@
+"""`upgrade`: the project of the current folder against its bumped self."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from torchrig.commands.dry_run import print_plan
+from torchrig.commands.execution import execute, seed_for
+from torchrig.commands.gates import GATE_TRIPPED
+from torchrig.commands.options import RunOptions
+from torchrig.commands.output import print_text, say
+from torchrig.commands.progress import Display
+from torchrig.commands.suites import suites_from
+from torchrig.environments import releases
+from torchrig.environments.building import choose_runtime
+from torchrig.environments.context import BuildContext
+from torchrig.environments.moves import Move, moves, packages_in
+from torchrig.environments.projects.bumps import name_of
+from torchrig.environments.projects.copies import working_files
+from torchrig.environments.projects.project import PYPROJECT, read_toml, table
+from torchrig.environments.spec_syntax import parse_spec
+from torchrig.environments.specs import EnvironmentSpec
+from torchrig.errors import InputError
+from torchrig.investigate import advice
+from torchrig.investigate.advice import Finished
+from torchrig.measure.running import require_unused
+from torchrig.plan.planning import make_plan
+from torchrig.plan.upgrades import Part, environment_in, parts_of
+from torchrig.report.formats import render, show
+from torchrig.results.files import JOURNAL, REPORT, RESULT, write_result, write_whole
+
+
+def upgrade(wanted: Sequence[str], environment: str | None, options: RunOptions) -> None:
+    settings = read_toml(Path(PYPROJECT))
+    usual = environment_in(table(settings, "tool", "torchrig"))
+    bumps = [f"torch=={e}" if releases.is_release(e) else e for e in wanted or ["torch"]]
+    options, specs = _with_bumps(options, environment or usual, bumps)
+    options = replace(options, runtime=choose_runtime(specs, options.context()).name)
+    parts = _parts(specs[0], options.context())
+    before, after = (packages_in(spec, options.context()).pins for spec in specs)
+    exact = [f"{name}=={after[name].version}" for name in map(name_of, bumps)]
+    if not (moved := moves(before, after)):
+        print_text(
+            f"The project has {' and '.join(exact)} already, so there is nothing to compare."
+        )
+        return
+    # By its version, so that the commands which are printed mean the same tomorrow.
+    options, (_, bumped) = _with_bumps(options, environment or usual, exact)
+    specs = [specs[0], replace(bumped, project=specs[0].project)]
+    say("\n".join(advice.what_moved(moved)))
+    for part in parts:
+        say(f"{part.name.capitalize()}: {', '.join(part.subjects)}")
+    if options.dry_run:
+        for part in parts:
+            _run(part, specs, options, None)
+        return
+    out = _folder(options)
+    runs = [run for part in parts if (run := _run(part, specs, options, out))]
+    _conclude(runs, specs, moved, " and ".join(exact), options, out)
+
+
+def _with_bumps(
+    options: RunOptions, environment: str, bumps: Sequence[str]
+) -> tuple[RunOptions, list[EnvironmentSpec]]:
+    parsed = parse_spec(environment)
+    keys = {key: value for key, value in parsed.keys.items() if key != "label"}
+    repeated = (*parsed.repeated, *(("bump", each) for each in bumps))
+    options = replace(
+        options, specs=(environment, replace(parsed, keys=keys, repeated=repeated).typed())
+    )
+    specs = options.resolved()
+    if not specs[0].project:
+        raise InputError("upgrade needs project:DIR or requirements:FILE as its environment.")
+    return options, [specs[0], replace(specs[1], project=specs[0].project)]
+
+
+def _parts(spec: EnvironmentSpec, context: BuildContext) -> list[Part]:
+    assert spec.project is not None
+    here, settings = Path.cwd().resolve(), read_toml(Path(PYPROJECT))
+    packages_in(spec, context)  # says so first, if this is no project
+    every = working_files(spec.project, spec.project.top or here, context)
+    files = [path.relative_to(here) for path in every if path.is_relative_to(here)]
+    pytest = table(settings, "tool", "pytest")
+    paths = table(pytest, "ini_options").get("testpaths", pytest.get("testpaths", []))
+    paths = paths.split() if isinstance(paths, str) else list(map(str, paths))
+    if parts := parts_of(table(settings, "tool", "torchrig"), paths, files):
+        return parts
+    raise InputError(
+        "This folder has no tests and no benchmarks that upgrade can find. List what to run "
+        f'under [tool.torchrig] in {PYPROJECT}, as in run = ["quick"].'
+    )
+
+
+def _folder(options: RunOptions) -> Path:
+    """By default in the cache, so that the project's folder stays as it is."""
+    if options.out is None:
+        if options.resume:
+            raise InputError("--resume needs --out, the folder of the run to go on with.")
+        stamp = f"{datetime.now():%Y%m%d-%H%M%S}-"
+        return Path(tempfile.mkdtemp(prefix=stamp, dir=options.context().folder("upgrades")))
+    if not options.resume:
+        require_unused(options.out)
+    return options.out
+
+
+def _run(
+    part: Part, specs: Sequence[EnvironmentSpec], options: RunOptions, out: Path | None
+) -> Finished | None:
+    """With no `out`, it only prints the plan."""
+    options = replace(options, timed=part.timed, out=out)
+    if not part.timed:
+        options = replace(options, rounds=None, budget=None)
+    suites = suites_from(part.subjects, options, specs)
+    folder = out and out / part.name
+    resume = options.resume and folder is not None and (folder / JOURNAL).exists()
+    settings = options.settings(seed_for(replace(options, out=folder, resume=resume)))
+    plan = make_plan(suites, options.selection, [spec.label for spec in specs], settings)
+    if folder is None:
+        print_plan(plan, specs, "terminal")
+        return None
+    try:
+        ending = execute(options, plan, specs, folder, resume, Display(findings=True))
+        if ending.error:
+            raise ending.error
+    except BaseException:
+        if (folder / JOURNAL).exists():
+            say(f"To go on, repeat the command with --out {out} --resume.")
+        raise
+    return Finished(part.name, folder / RESULT, ending.result)
+
+
+def _conclude(
+    runs: Sequence[Finished],
+    specs: Sequence[EnvironmentSpec],
+    moved: Sequence[Move],
+    asked: str,
+    options: RunOptions,
+    out: Path,
+) -> None:
+    result = advice.as_one(runs)
+    write_result(result, out / RESULT)
+    write_whole(render(result, "html"), out / REPORT)
+    say(f"Saved {out / RESULT} and {REPORT}.")
+    flags = [
+        *options.hosting_flags(),
+        *["--cache-dir", str(options.cache_dir)] * bool(options.cache_dir),
+    ]
+    ending = advice.ending(runs, asked, [spec.text for spec in specs], flags)
+    if options.format_ == "terminal":
+        print_text("\n".join([*advice.what_moved(moved), "", *ending]))
+    elif options.format_ == "summary":
+        print_text("\n".join([advice.sentence(runs, asked), *advice.what_moved(moved)]))
+    else:
+        show(result, options.format_)
+        say("\n".join(ending))
+    if any(each.answer.outcome == "fail" for each in runs):
+        raise SystemExit(GATE_TRIPPED)
