@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from made_projects import commit, git, project
 from results.scripted import FOREIGN, saved, scripted, torchrig
 from rig import ROOT, wheel
 
@@ -59,6 +60,11 @@ def needs_torch(words):
     return words[0] in ("ops", "doctor") or bool({"my_model.py", "tests/"} & {*words})
 
 
+def needs_index(words):
+    """These lock a project, or list a package's releases, before they have a plan."""
+    return bool(re.search(r"^upgrade|project:|^bisect .*with=", " ".join(words)))
+
+
 @pytest.fixture
 def folder(here):
     """What the examples speak of."""
@@ -90,7 +96,11 @@ def folder(here):
 
 @pytest.mark.parametrize(
     "words",
-    [pytest.param(w, marks=[pytest.mark.torch] * needs_torch(w)) for w in commands("torchrig")],
+    [
+        pytest.param(words, marks=[pytest.mark.torch] * needs_torch(words))
+        for words in commands("torchrig")
+        if not needs_index(words)
+    ],
     ids=" ".join,
 )
 def test_a_command_of_the_manual_works(folder, words):
@@ -100,6 +110,23 @@ def test_a_command_of_the_manual_works(folder, words):
     done = torchrig(words[0], *["--dry-run"] * (words[0] in MEASURING), *words[1:])
     assert done.code == 0, done.err
     assert done.out or "-o" in words
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    "words", sorted({tuple(w) for w in commands("torchrig") if needs_index(w)}), ids=" ".join
+)
+def test_a_command_for_a_project_or_a_package_works(cpu_python, own_index, words):
+    for version in ("2.13.0", "2.14.1"):
+        own_index.add_real_torch(version, cpu_python)
+    for name, version in (("torchvision", "0.29.1"), ("numpy", "1.26.0"), ("numpy", "2.2.0")):
+        own_index.add(name, version)
+    work = project(Path.cwd(), "torch==2.13.0")
+    git(work, "tag", "v1.4", commit(work, {"tests/test_it.py": "def test_it(): pass"}))
+    commit(work, {"bench.py": "import torchrig\n@torchrig.workload\ndef f(): return lambda: 1"})
+    done = torchrig(*words, "--dry-run", "--runtime", "venv")
+    assert done.code == 0, done.err
+    assert done.out
 
 
 def test_its_nox_sessions_and_make_targets_exist():

@@ -80,7 +80,8 @@ def test_shared_files_count_once(sized, own_index):
 
 def test_the_limit_never_drops_what_another_process_uses(sized, own_index, tmp_path):
     began, over = tmp_path / "began", tmp_path / "over"
-    waiting = f"import os, time\nopen({str(began)!r}, 'w')\nwhile not os.path.exists({str(over)!r}): time.sleep(0.1)"
+    waiting = f"import os, time\nopen({str(began)!r}, 'w')\n"
+    waiting += f"while not os.path.exists({str(over)!r}): time.sleep(0.1)"
     own_index.add("torch", "4.0", code=waiting)
     first = built(sized[0])
     with start(

@@ -12,11 +12,12 @@ from results.scripted import scripted
 from rig import journalled, start, torchrig, wait_until, wheel
 from torchrig.environments.context import BuildContext
 from torchrig.environments.named import named_environments
-from torchrig.environments.specs import resolve
+from torchrig.environments.specs import EnvironmentSpec, resolve
 from torchrig.errors import InputError
-from torchrig.investigate.answer import as_data
+from torchrig.investigate.answer import Stage, as_data
 from torchrig.investigate.bisection import UnusableError, bisect
 from torchrig.investigate.disk_budget import DiskBudget, OverBudgetError
+from torchrig.investigate.lines import Line, Place
 from torchrig.investigate.search_range import search_range
 from torchrig.results.analysis import reanalyse
 
@@ -34,7 +35,8 @@ def search(times, metric=None, noisy=()):
         return [reanalyse(each, margin)["comparisons"] for each in runs]
 
     found = bisect(len(times), trial, metric, [0.05], lambda *_: None)
-    return as_data("c", list(range(len(times))), found), asked
+    places = [Place(EnvironmentSpec(str(n)), n) for n in range(len(times))]
+    return as_data("c", [Stage(Line(places, "environments"), found)]), asked
 
 
 def steps(answer):
