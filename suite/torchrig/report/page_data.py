@@ -8,12 +8,13 @@ from typing import Any
 from torchrig.metrics.every_round import PER_TOKEN
 from torchrig.metrics.registry import METRICS, OUTPUTS, SUSTAINED
 from torchrig.report import charts, notes
-from torchrig.report.checks import difference_cells, gathered, statements
+from torchrig.report.checks import Statement, difference_cells, gathered, statements
 from torchrig.report.commands import Commands
 from torchrig.report.cost_figures import written
 from torchrig.report.curves import curves_of
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, scale, value_of
 from torchrig.report.findings import MARKS, MISMATCHED, PASSED, UNCHECKED, Finding, agreement, find
+from torchrig.report.page_conformance import operators
 from torchrig.report.rates import rates, tokens_a_second
 from torchrig.report.summary import Group, Kind, counted_under, summarise
 from torchrig.report.sustained import sustained_run
@@ -55,11 +56,12 @@ def page_data(result: Result, recorded: Sequence[Group]) -> dict[str, Any]:
             for index, group in enumerate(groups)
         ],
         "steps": [pairs[pair] for pair in steps if pair in pairs],
+        "conformance": operators(result, [each for group in recorded for each in group.findings]),
         "statements": [
             {"outcome": outcome, "what": visible(each.what), "text": _lines(each.text)}
             | {"group": index, "cases": [(places[case], when) for case, when in cases.items()]}
             for index, group in enumerate(recorded)
-            for outcome, found in gathered(group.findings).items()
+            for outcome, found in _statements(group).items()
             for each, cases in found
         ],
         "findings": [
@@ -82,6 +84,16 @@ def _derived(result: Result, steps: Sequence[Pair]) -> list[Group]:
     if not (rows := lacking_comparisons(result, steps)):
         return []
     return summarise([each for each in find({**result, "comparisons": rows}) if each.comparison])
+
+
+def _statements(group: Group) -> dict[str, list[tuple[Statement, dict[str, str]]]]:
+    """How an operator's outputs differ is told under Conformance."""
+    others = gathered([each for each in group.findings if not _has_changes(each)])
+    return gathered(group.findings) | {MISMATCHED: others.get(MISMATCHED, [])}
+
+
+def _has_changes(finding: Finding) -> bool:
+    return any("findings" in row for row in finding.checks.values())
 
 
 def _present(fields: dict[str, Any]) -> dict[str, Any]:
@@ -135,6 +147,7 @@ def _finding(finding: Finding, case: int, group: int, counted: list[str]) -> dic
             "statements": [
                 (each.outcome, visible(f"{each.what} {each.during}".strip()), _lines(each.text))
                 for each in statements(finding)
+                if not _has_changes(finding)
             ],
             "closer": check and visible(check.get("closer") or ""),
             "differences": [

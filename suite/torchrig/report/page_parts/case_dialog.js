@@ -7,9 +7,11 @@ let shownCase = -1;
 let leaving = false; // a second step back would leave the report
 
 function openCase(index, button) {
+  if (dialog.open) return stepTo(index);
   const section = button?.closest("section, .answer");
   const listed = () => distinct([...section.querySelectorAll("[data-case]")].map((each) => Number(each.dataset.case)));
-  list = section ? { section, button, cases: views.get(section)?.pages?.cases() ?? listed() } : NO_LIST;
+  const paged = views.get(section)?.pages?.cases() ?? [];
+  list = section ? { section, button, cases: paged.includes(index) ? paged : listed() } : NO_LIST;
   address.set("case", caseId(index));
   writeAddress("pushState", { opened: true });
   followAddress();
@@ -33,7 +35,7 @@ function leaveCase() {
 // After Next or Previous, the reader's place in the list is the case that was shown last.
 function returnToList(index) {
   const { section, button } = list;
-  if (!button || Number(button.dataset.case) === index) return;
+  if (!button || Number(button.dataset.case) === index || !list.cases.includes(index)) return;
   const find = () => section.querySelector(`[data-case="${index}"]`);
   // The browser first puts the page back where it was.
   requestAnimationFrame(() => {

@@ -75,6 +75,7 @@ function caseDetails(index) {
     (shown.warnings ?? []).map((warning) => h("p", { class: "alert" }, warning)),
     comparisonsOf(index),
     checksOf(index),
+    conformanceOf(index),
     shown.curves && curveViews(index),
     measurementsOf(shown),
     roundsOf(shown),

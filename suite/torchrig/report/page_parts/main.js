@@ -4,6 +4,7 @@ const isWarning = (statement) => statement.outcome === "warned";
 const SECTIONS = {
   outputs: (section) => statementsSection(section, data.statements.filter((each) => !isWarning(each))),
   "new-warnings": (section) => statementsSection(section, data.statements.filter(isWarning)),
+  conformance: conformanceSection,
   curves: curvesSection,
   ratios: ratiosSection,
   releases: releasesSection,
