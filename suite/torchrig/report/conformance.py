@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from torchrig.report.figures import change
 from torchrig.report.text import counted
 from torchrig.results.document import CONFORMANCE, TIME, Change, Comparison, Reading, Result
-from torchrig.results.identity import content_key
+from torchrig.results.identity import arm_keys
 
 HARMFUL: tuple[Reading, ...] = ("regression", "change", "fix")
 _PLURALS = {"regression": "regressions", "change": "changes", "fix": "fixes"}
@@ -70,8 +70,7 @@ def changed_operators(result: Result) -> list[Changed]:
     if not rows:
         return []
     cases, speeds = {each["id"]: each for each in result["cases"]}, defaultdict(list)
-    keys = {each["label"]: content_key(each) for each in result["environments"]}
-    arms = {a["label"]: (keys[a["environment"]], repr(a["params"])) for a in result["arms"]}
+    arms = arm_keys(result)
     for row in result["comparisons"]:
         if row["metric"] == TIME and row["verdict"] in ("slower", "faster"):
             workload = cases[row["case"]]["workload"]

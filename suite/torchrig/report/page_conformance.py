@@ -1,21 +1,21 @@
 """The suite `conformance` for the page: each operator's findings, beside its changes of speed."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from torchrig.metrics.registry import OUTPUTS
+from torchrig.report.conformance import priority
 from torchrig.report.findings import Finding
 from torchrig.report.text import visible_lines
 from torchrig.results.document import CONFORMANCE, TIME, Case, Change, Result
-from torchrig.results.identity import content_key
+from torchrig.results.identity import arm_keys
 from torchrig.results.text import visible
 
 
 def operators(result: Result, findings: Sequence[Finding]) -> list[dict[str, Any]]:
-    """One for each operator and pair of arms. `finding` and `times` are places in `findings`."""
-    cases, arms = {case["id"]: case for case in result["cases"]}, _likenesses(result)
+    """For each operator and pair, gravest first. `finding` and `times` are places in `findings`."""
+    cases, arms = {case["id"]: case for case in result["cases"]}, arm_keys(result)
     rows = {
         (row["case"], row["baseline"], row["candidate"]): row
         for row in result["comparisons"]
@@ -30,7 +30,7 @@ def operators(result: Result, findings: Sequence[Finding]) -> list[dict[str, Any
     for place, each in enumerate(findings if rows else ()):
         if each.metric == TIME and each.baseline and not _is_conformance(cases[each.case]):
             times[key(cases[each.case]["workload"], each)].append(place)
-    found = []
+    found: list[dict[str, Any]] = []
     for place, each in enumerate(findings):
         if not (row := rows.pop((each.case, each.baseline or "", each.arm), None)):
             continue
@@ -38,6 +38,7 @@ def operators(result: Result, findings: Sequence[Finding]) -> list[dict[str, Any
         found.append(
             {
                 "finding": place,
+                "priority": priority(row),
                 "name": visible(each.case.removeprefix(f"{CONFORMANCE}/")),
                 "aliases": _names(entry.get("aliases")),
                 "called": _names(row["called"]) if "called" in row else None,
@@ -45,20 +46,11 @@ def operators(result: Result, findings: Sequence[Finding]) -> list[dict[str, Any
                 "times": [at for n in _names(entry.get("timed_as")) for at in times[key(n, each)]],
             }
         )
-    return found
+    return sorted(found, key=lambda each: each["priority"])
 
 
 def _is_conformance(case: Case) -> bool:
     return case["workload"].startswith(f"{CONFORMANCE}/") and "entry" in case
-
-
-def _likenesses(result: Result) -> dict[str, str]:
-    """By arm. A merge gives other labels to the arms of a second run, although they are alike."""
-    keys = {each["label"]: content_key(each) for each in result["environments"]}
-    return {
-        arm["label"]: json.dumps([keys[arm["environment"]], arm["params"]], sort_keys=True)
-        for arm in result["arms"]
-    }
 
 
 def _names(given: object) -> list[str]:

@@ -13,7 +13,16 @@ from torchrig.report.commands import Commands
 from torchrig.report.cost_figures import written
 from torchrig.report.curves import curves_of
 from torchrig.report.figures import interval_of, quantity, ratio, ratio_interval, scale, value_of
-from torchrig.report.findings import MARKS, MISMATCHED, PASSED, UNCHECKED, Finding, agreement, find
+from torchrig.report.findings import (
+    MARKS,
+    MISMATCHED,
+    PASSED,
+    UNCHECKED,
+    WARNED,
+    Finding,
+    agreement,
+    find,
+)
 from torchrig.report.page_conformance import operators
 from torchrig.report.rates import rates, tokens_a_second
 from torchrig.report.summary import Group, Kind, counted_under, summarise
@@ -87,9 +96,9 @@ def _derived(result: Result, steps: Sequence[Pair]) -> list[Group]:
 
 
 def _statements(group: Group) -> dict[str, list[tuple[Statement, dict[str, str]]]]:
-    """How an operator's outputs differ is told under Conformance."""
+    """What changed in an operator is told under Conformance."""
     others = gathered([each for each in group.findings if not _has_changes(each)])
-    return gathered(group.findings) | {MISMATCHED: others.get(MISMATCHED, [])}
+    return others | {WARNED: gathered(group.findings).get(WARNED, [])}
 
 
 def _has_changes(finding: Finding) -> bool:

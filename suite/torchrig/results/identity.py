@@ -2,7 +2,7 @@
 
 import json
 
-from torchrig.results.document import Environment, Measurement
+from torchrig.results.document import Environment, Measurement, Result
 
 _NAMES = ("label", "spec")
 
@@ -10,6 +10,21 @@ _NAMES = ("label", "spec")
 def content_key(environment: Environment) -> str:
     """Equal for environments that differ only in what they were called."""
     return json.dumps({k: v for k, v in environment.items() if k not in _NAMES}, sort_keys=True)
+
+
+def arm_keys(result: Result) -> dict[str, str]:
+    """By label. Equal for the arms of a conformance run and a timed run that were asked for alike.
+
+    The first of these sets how idle threads wait, which is no part of what it tests.
+    """
+    keys = {}
+    for each in result["environments"]:
+        variables = {k: v for k, v in each["variables"].items() if k != "OMP_WAIT_POLICY"}
+        keys[each["label"]] = content_key({**each, "variables": variables})
+    return {
+        arm["label"]: json.dumps([keys[arm["environment"]], arm["params"]], sort_keys=True)
+        for arm in result["arms"]
+    }
 
 
 def obstacle(baseline: Measurement, candidate: Measurement, metric: str) -> str | None:

@@ -13,6 +13,7 @@ const operators = data.conformance.map((each) => {
   return { ...each, finding, case: finding.case, times: each.times.map((place) => data.findings[place]) };
 });
 
+const hasSeveralPairs = distinct(operators.map((each) => each.finding.group)).length > 1;
 const readingBadge = (reading, text = reading) =>
   h("span", { class: `badge ${reading}` }, h("span", { "aria-hidden": true }, READINGS[reading][0]), ` ${text}`);
 
@@ -33,20 +34,20 @@ function speedView(times) {
 }
 
 function operatorView({ name, finding, called, changes, times }) {
-  const use = called && `your code calls it${called.length ? `, with ${called.join(", ")}` : ""}`;
+  const use = called && `your cases call it${called.length ? ` with ${called.join(", ")}` : ""}`;
   return h("li", { class: changes[0]?.reading ?? finding.outcome },
     h("h3", {}, h("button", { class: "case", "data-case": finding.case }, name), " ", use && h("span", { class: "called" }, use),
-      data.groups.length > 1 && h("small", {}, groupOf(finding).title)),
+      hasSeveralPairs && h("small", {}, groupOf(finding).title)),
     h("div", { class: "beside" },
-      h("div", {}, changes.length ? changes.map(changeView) : h("p", {}, badges(finding), " ", finding.remark)),
+      h("div", {}, changes.map(changeView), (!changes.length || finding.outcome === "unchecked") && h("p", {}, badges(finding), " ", finding.remark)),
       times.length > 0 && speedView(times)));
 }
 
 function conformanceSection(section) {
   const order = Object.keys(READINGS);
-  const hasNews = (each) => each.changes.length > 0 || each.finding.outcome === "failed";
-  const gravity = ({ changes }) => (changes.length ? Math.min(...changes.map(({ reading }) => order.indexOf(reading))) : 0);
-  const sorted = [...operators].sort((a, b) => hasNews(b) - hasNews(a) || !a.called - !b.called || gravity(a) - gravity(b));
+  const isBroken = (each) => each.finding.outcome === "failed";
+  const hasNews = (each) => each.changes.length > 0 || isBroken(each);
+  const sorted = [...operators].sort((a, b) => isBroken(b) - isBroken(a));
   const all = operators.flatMap((each) => each.changes);
   const readings = order.filter((reading) => all.some((change) => change.reading === reading));
   const aspects = distinct(all.map((change) => change.aspect));
@@ -70,7 +71,7 @@ function conformanceSection(section) {
   const quiet = groupBy(operators.filter((each) => !each.changes.length), (each) => each.finding.outcome);
   const key = readings.map((reading) => {
     const count = operators.filter((each) => each.changes.some((change) => change.reading === reading)).length;
-    return h("li", {}, readingBadge(reading, `${reading} in ${whole(count)}:`), ` ${READINGS[reading][1]}`);
+    return h("li", {}, readingBadge(reading, `${reading} in ${counted(count, "operator")}:`), ` ${READINGS[reading][1]}`);
   });
   const rest = OUTCOMES.filter((outcome) => quiet.has(outcome)).map((outcome) => [marked(outcome, `${whole(quiet.get(outcome).length)} ${outcome}`), " "]);
   section.append(
