@@ -50,6 +50,7 @@ def test_operators_are_listed_by_use_and_gravity_and_can_be_searched(visit):
     section = page.locator("#conformance")
     names = section.locator("h3 .case")
     expect(names).to_have_text(["clamp", "erf", "sinh"])
+    expect(page.locator("#broken .case")).to_contain_text(["clamp", "erf", "sinh"])
     expect(section.locator(".called")).to_have_text(["your cases call it with float32"])
     expect(section.locator("li.fix")).to_contain_text("float64 agrees with new")
     expect(section.locator("li.regression")).to_contain_text(examples.HOSTILE[0])

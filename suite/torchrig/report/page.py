@@ -14,6 +14,7 @@ from torchrig import __version__
 from torchrig.metrics.registry import OUTPUTS, WARNINGS
 from torchrig.report import figures, notes
 from torchrig.report.answer import answers
+from torchrig.report.conformance import priority
 from torchrig.report.cost_tables import cost_tables
 from torchrig.report.differences import differences, hardware_by_environment
 from torchrig.report.explanations import explanation_tables
@@ -84,7 +85,7 @@ def render(result: Result) -> str:
         costs=[(each, table) for each in groups for table in cost_tables(result, each, _LISTED)],
         has_sustained=any("sustained" in case for case in data["cases"]),
         has_curves=any("curves" in case for case in data["cases"]),
-        broken=sorted(by_case.values(), key=lambda each: not each.mismatched),
+        broken=sorted(by_case.values(), key=_gravity),
         most=_LARGEST,
         places={case["id"]: index for index, case in enumerate(result["cases"])},
         has_ratios=any(each.shown_ratio for each in findings),
@@ -141,6 +142,12 @@ def _title(groups: list[Group]) -> str:
     if rest := len(chosen[_NAMED:]):
         parts.append(counted(rest, "more comparison" if chosen[0].baseline else "more arm"))
     return visible("; ".join(parts))
+
+
+def _gravity(finding: Finding) -> tuple[bool, tuple[int, int]]:
+    """As in the answer: the user's own cases, and then the operators that those call."""
+    row = finding.checks.get(OUTPUTS.name)
+    return not finding.mismatched, priority(row) if row and "findings" in row else (-1, 0)
 
 
 def _largest(changed: list[Finding]) -> list[Finding]:
