@@ -57,7 +57,6 @@ class _Group(click.Group):
             rows = [
                 (name.ljust(width), self.commands[name].get_short_help_str(limit=200))
                 for name in names
-                if name in self.commands
             ]
             with formatter.section(job):
                 formatter.write_dl(rows)
@@ -92,6 +91,7 @@ def torchrig() -> None:
 
     \b
     Example:
+      torchrig upgrade torch==2.14.1               # can my project move?
       torchrig check tests/ -e 2.13.0 -e 2.14.1    # do my tests still pass?
       torchrig run quick -e 2.13.0 -e 2.14.1       # did anything get slower?
     """

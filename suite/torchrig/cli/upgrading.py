@@ -7,7 +7,7 @@ import click
 from torchrig.cli import flags
 
 
-@click.command()
+@click.command(short_help="Try the project in this folder with a newer torch.")
 @click.argument("wanted", nargs=-1, metavar="[REQ ...]")
 @click.option(
     "-e",
