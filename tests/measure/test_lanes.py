@@ -229,6 +229,19 @@ def test_each_allocator_has_interpreters_of_its_own(tmp_path):
     assert pool.sittings == [(1, "stock"), (1, "fixed"), (2, "stock"), (2, "fixed")]
 
 
+def test_a_new_warning_is_shown_for_its_first_case_alone(tmp_path):
+    run_state, _ = run(tmp_path, ScriptedPool(dict(TWINS)), sustain=0)
+    told, shown = set(), []
+    for case, text in (("x", "it goes in 1.0"), ("y", "it goes in 2.0"), ("y", "it went")):
+        warning = {"category": "FutureWarning", "text": text, "during": "step"}
+        entry = {"case": case, "arms": {"b": {"status": "ok", "new_warnings": [warning]}}}
+        shown += early_findings(entry, run_state, told)
+    assert shown == [
+        "  x in b: a new FutureWarning: it goes in 1.0",
+        "  y in b: a new FutureWarning: it went",
+    ]
+
+
 def test_a_finding_is_shown_once_as_soon_as_it_is_decided_and_the_time_left_falls(tmp_path):
     shown, left = [], []
 

@@ -7,6 +7,7 @@ from report import examples
 from report.browsing import CUT_OFF
 from results.scripted import checked, row_of, scripted
 from torchrig.report.formats import render
+from torchrig.results.baseline import rebased
 from torchrig.results.files import as_result
 from torchrig.results.merging import merge
 
@@ -93,3 +94,10 @@ def test_an_operators_speed_stands_beside_its_values(visit):
 def test_the_text_reports_find_the_same_speed():
     assert "speed: sinh is 8.0 times slower." in render(with_times(), "terminal")
     assert "speed:" not in render(with_times(("2.13.0", "2.15.0")), "terminal")
+
+
+def test_a_fix_is_no_fix_against_the_other_baseline():
+    assert "1 fix" in render(conformance(), "terminal")
+    report = render(rebased(conformance(), "new"), "terminal")
+    assert "fix" not in report
+    assert "from old to new" in report

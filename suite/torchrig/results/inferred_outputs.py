@@ -42,6 +42,7 @@ def _reversed(row: Comparison, direct: Comparison) -> Comparison:
     kept = row.get("details")  # the others may hold for one direction only
     row = {**direct, "baseline": row["baseline"], "candidate": row["candidate"]}
     row.pop("details", None)
+    row.pop("findings", None)  # their words have a direction, and a fix one way is none the other
     if kept:
         row["details"] = kept
     direction = f"from {direct['baseline']} to {direct['candidate']}"
