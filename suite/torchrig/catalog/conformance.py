@@ -100,6 +100,7 @@ _STREAMS: dict[str, tuple[Call, ...]] = {
             for arguments in ("1", "3", "3, True")
         )
     ),
+    **{name: (Call(f"torch.{name}(x, 2)[1]", _POINTS),) for name in ("svd_lowrank", "pca_lowrank")},
     "nn.functional.gumbel_softmax": _filled("F.gumbel_softmax({})"),
     "quasirandom.SobolEngine": _made("torch.quasirandom.SobolEngine(3, True).draw({})"),
     "utils.data.DataLoader": _made("torch.cat([*torch.utils.data.DataLoader(range({}), 4, True)])"),

@@ -14,6 +14,7 @@ from torchrig.conformance import kinds
 from torchrig.conformance.arrays import Values, decoded, is_inexact, limits
 from torchrig.conformance.references import References
 from torchrig.conformance.samples import Sample
+from torchrig.conformance.unspecified import Rules
 from torchrig.metrics.outputs.elements import distance, finite, widened
 from torchrig.metrics.outputs.tolerances import TOLERANCES, precision_of
 from torchrig.metrics.outputs.wording import told_apart
@@ -58,7 +59,7 @@ class Suspect:
 
 
 def suspect(
-    sample: Sample, place: int, before: Part, after: Part, coarse: list[str], signs_zeros: bool
+    sample: Sample, place: int, before: Part, after: Part, coarse: list[str], rules: Rules
 ) -> Suspect | None:
     old, new = decoded(before), decoded(after)
     if old is None or new is None:
@@ -66,21 +67,34 @@ def suspect(
     own = [before["dtype"]] * is_inexact(before["dtype"])
     precision = precision_of([*sample.inexact_dtypes, *own, *coarse])
     with np.errstate(all="ignore"):
-        marked = _past_rounding(sample, before, precision, old, new) if own else old != new
-    if sample.elementwise and sample.kind == kinds.ZEROS and signs_zeros and not sample.gradient:
+        marked = _past_rounding(sample, before, precision, (old, new), rules) if own else old != new
+    if (
+        sample.elementwise
+        and sample.kind == kinds.ZEROS
+        and rules.signs_zeros
+        and not sample.gradient
+    ):
         marked |= old.dtype.kind == "f" and (old == new) & (np.signbit(old) != np.signbit(new))
     return Suspect(place, before, precision, old, new, marked) if marked.any() else None
 
 
-def _past_rounding(sample: Sample, part: Part, precision: str, old: Values, new: Values) -> Values:
-    tolerance, a, b = TOLERANCES[precision], widened(old), widened(new)
+def _past_rounding(
+    sample: Sample, part: Part, precision: str, both: tuple[Values, Values], rules: Rules
+) -> Values:
+    tolerance, (a, b) = TOLERANCES[precision], map(widened, both)
     size = np.maximum(finite(np.abs(a)), finite(np.abs(b)))
-    floor = tolerance.tight * np.minimum(1, _input_sizes(sample, part))
     scale = size if sample.elementwise else size.max()
-    share = tolerance.gross if sample.draws else tolerance.loose
+    # Float64 draws other numbers, and a decomposition's gradient loses more than its inputs show.
+    is_rough = sample.draws or (rules.factors and sample.gradient)
+    share = tolerance.gross if is_rough else tolerance.loose
+    floor = tolerance.loose if is_rough else tolerance.tight
+    floor = floor * np.minimum(1, _input_sizes(sample, part))
     largest, tiny, _ = limits(part["dtype"])
     marked: Values = distance(a, b) > share * scale + floor + max(tiny, tolerance.tiny)
-    if sample.gradient or a.dtype.kind == "c":  # then one way not to be finite is like another
+    overflows = sample.kind == kinds.LARGE and not sample.elementwise
+    if (
+        sample.gradient or overflows or a.dtype.kind == "c"
+    ):  # one way not to be finite is like another
         marked &= np.isfinite(a) | np.isfinite(b)
     # The last step before overflow is a rounding like any other. In a formula of several steps,
     # their order decides whether a value so near the edge survives.

@@ -14,7 +14,7 @@ from torchrig.metrics.outputs.wording import told_apart
 from torchrig.protocol import Warned
 from torchrig.results.document import Change, Reading
 
-_LONG = 32  # elements
+_LONG, _GRAIN = 32, 16_000  # elements
 _LARGE, _TINY = 10, 1e-2
 _QUOTED = 3  # inputs of one value each, that a finding's text gives
 _GRAVITY = ("regression", "change", "fix", "warning", "harmless")
@@ -33,7 +33,7 @@ def kind_of(sample: Sample) -> str:
         kinds.AUTOCAST: sample.autocast,
         kinds.MIXED: len({each.dtype for each in sample.data.values()}) > 1,
         kinds.EMPTY: any(not each.size for each in sample.inputs.values()),
-        kinds.GRAIN: sample.threads > 1,
+        kinds.GRAIN: sample.kind == kinds.GRAIN and (sample.threads > 1 or sample.size > _GRAIN),
         kinds.NAN: np.isnan(reals).any() or "'nan'" in sample.call,
         kinds.MASKED: sample.kind == kinds.MASKED and (reals < -_LARGE).any(),
         kinds.INFINITE: np.isinf(reals).any()

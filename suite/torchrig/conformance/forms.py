@@ -19,6 +19,8 @@ Item = TypeVar("Item")
 WIDE = 67  # two of the widest vectors, and a tail
 ELEMENTS = 259  # the same for an elementwise call, with room for every pair of 16 values
 MOST_ELEMENTS = 1 << 18  # in the inputs and results of any sample
+_PROBED = 11, 22  # sizes that show whether a stretch is valid, and how fast it grows
+_LARGEST = 129  # of the sizes that one gets which grows as a square
 _MOST_FORMS = 10
 _MOST_STRETCHES = 3
 
@@ -65,18 +67,20 @@ def forms_of(samples: Sequence[Sample], arm: Arm, rules: Rules) -> list[Form]:
     chosen = _distinct(samples)
     if rules.keeps_shapes:
         return [Form(each, each) for each in chosen]
-    trials = [
-        (sample, stretch, [resized(sample, stretch, size, rules) for size in (WIDE, 2 * WIDE)])
-        for sample in chosen
-        for stretch in _stretches(sample, rules)
-    ]
-    trials = [each for each in trials if each[2][1].size <= MOST_ELEMENTS]
-    found = iter(arm.evaluate([each for *_, pair in trials for each in pair], eager=True))
+    trials = [(sample, stretch) for sample in chosen for stretch in _stretches(sample, rules)]
+    counts: dict[tuple[Sample, Stretch], list[int]] = {each: [] for each in trials}
+    for size in _PROBED:
+        due = {each: resized(*each, size, rules) for each in counts}
+        due = {each: sample for each, sample in due.items() if sample.size <= MOST_ELEMENTS}
+        found = map(_elements, due.values(), arm.evaluate(list(due.values()), eager=True))
+        counts = {each: [*counts[each], n] for each, n in zip(due, found, strict=True) if n}
     valid: dict[int, list[tuple[Stretch, float | None]]] = {id(each): [] for each in chosen}
-    for sample, stretch, pair in trials:
-        once, twice = (_elements(each, next(found)) for each in pair)
-        if once and twice and twice <= MOST_ELEMENTS:
-            valid[id(sample)].append((stretch, twice / (2 * WIDE) if twice <= 2.1 * once else None))
+    for (sample, stretch), (once, twice) in counts.items():
+        growth = twice / _PROBED[1] if twice <= 2.1 * once else None
+        if growth or (
+            twice <= 4.2 * once and twice * (_LARGEST / _PROBED[1]) ** 2 <= MOST_ELEMENTS
+        ):
+            valid[id(sample)].append((stretch, growth))
     return [_form(each, valid[id(each)][:_MOST_STRETCHES], rules) for each in chosen]
 
 
@@ -115,9 +119,10 @@ def _dominant(given: Input) -> Input:
     if len(given.shape) < 2 or not 0 < given.size <= MOST_ELEMENTS:
         return given
     rows, columns = given.shape[-2:]
+    diagonal = min(rows, columns) * (2 + np.arange(columns) / 4)  # so that no eigenvalues crowd
     values = given.values / (np.abs(given.pattern).max() or 1)
     values = (values + values.swapaxes(-1, -2)) / 2 if rows == columns else values
-    return given.holding(np.round(values, 2) + 2 * min(rows, columns) * np.eye(rows, columns))
+    return given.holding(np.round(values, 2) + np.eye(rows, columns) * diagonal)
 
 
 def _elements(sample: Sample, found: Evaluation) -> int | None:

@@ -68,7 +68,7 @@ class Judge:
             return form
         coarse = [*self.old.coarse, *self.new.coarse]
         found = (
-            elements.suspect(sample, place, before, after, coarse, self.rules.signs_zeros)
+            elements.suspect(sample, place, before, after, coarse, self.rules)
             for place, before, after in self._unequal(sample, old, new)
         )
         return [each for each in found if each]

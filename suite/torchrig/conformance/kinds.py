@@ -23,8 +23,7 @@ NUMBER = "with a number in place of a tensor"
 FRACTION = "with a fractional argument"
 ARGUMENT = "with an argument of 0 or 1"
 
-OF_VALUES = (BOUND, ZEROS, INFINITE, NAN, LARGE, TINY, MASKED)
-EXTREME = (INFINITE, NAN, LARGE, TINY, MASKED)
+OF_VALUES = (BOUND, LARGE, TINY, MASKED, INFINITE, NAN, ZEROS)
 # The plainest first, since a change that it shows is told with it and no other.
 KINDS = (
     *(ORDINARY, *OF_VALUES, VECTOR, LONG, GRAIN, STRIDED, SCALAR, EMPTY),

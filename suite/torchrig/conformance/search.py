@@ -20,6 +20,7 @@ from torchrig.protocol import Evaluation, Warned
 from torchrig.results.document import Change
 
 _TRIED = 3  # of the samples that show one change, before it is put down to chance
+_SPELT = 12  # characters that an element takes in a script
 _BY_KIND = ("values", "gradient")
 
 
@@ -131,7 +132,11 @@ def _changes(
 
 def _key(difference: Difference, kind: str) -> object:
     if difference.aspect in _BY_KIND:
-        return difference.aspect, kind, difference.sample.dtype in COMPLEX
+        return (
+            difference.aspect,
+            kind,
+            kind != kinds.ORDINARY and difference.sample.dtype in COMPLEX,
+        )
     return difference.aspect, difference.cause
 
 
@@ -175,7 +180,5 @@ def _warnings(trials: Sequence[Trial], judge: Judge, found: Found) -> Iterator[C
     )
     for warned in found.warnings:
         giving = [sample for sample, each in heard if each["text"] == warned["text"]]
-        example = min(
-            giving, key=lambda e: (kinds.KINDS.index(e.kind), e.gradient, not e.size, e.size)
-        )
+        example = min(giving, key=lambda e: (len(e.code()) + _SPELT * e.size, e.dtype != "float32"))
         yield warning_finding(example, warned, judge, {e.dtype for e in giving}, len(giving))

@@ -121,7 +121,9 @@ def _smaller(difference: Difference, rules: Rules) -> Iterator[Sample]:
         ]
         for group in groups:
             for new in sorted({1, 2, size // 4, size // 2, size * 3 // 4} - {0, size}):
-                for start in dict.fromkeys([0, size - new] if new * 2 >= size else [0]):
+                for start in dict.fromkeys(
+                    [0, size - new] if new * 2 >= size and not rules.factors else [0]
+                ):
                     cut = _cut(sample, group, start, new)
                     yield cut
                     yield replace(cut, call=shapes.resized_call(sample.call, size, new))

@@ -1,8 +1,10 @@
-"""Which arm is right about an element: ask float64, NumPy's long double, or the slope itself."""
+"""Which arm is right about an element: ask float64, NumPy, SciPy, or the slope itself."""
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +32,18 @@ _FUNCTIONS: dict[str, Any] = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
 }
-_PLAIN_CALL = re.compile(r"torch\.(\w+)\((\w+(?:, \w+)?)\)")
+_SPECIAL = {  # torch's last name, and SciPy's
+    **{name: name for name in ("erf", "erfc", "erfcx", "erfinv", "digamma", "logit", "ndtr")},
+    **{name: name for name in ("i0", "i0e", "i1", "i1e", "ndtri")},
+    **{f"bessel_{name}": name for name in ("j0", "j1", "y0", "y1")},
+    **{f"modified_bessel_{name}": name for name in ("i0", "i1", "k0", "k1")},
+    "lgamma": "gammaln",
+    "igamma": "gammainc",
+    "igammac": "gammaincc",
+    "airy_ai": "airy",
+    **{name: name for name in ("log_ndtr", "zeta", "xlogy", "xlog1py", "entr")},
+}
+_PLAIN_CALL = re.compile(r"torch\.(?:special\.)?(\w+)\((\w+(?:, \w+)?)\)")
 _NEARER = 10  # how many times nearer than the other an arm must be, to be sided with
 _STEP = 1e-6  # of an input's size, for a slope
 
@@ -59,7 +72,14 @@ def _opinions(
     difference: Difference, found: Suspect, arm: Arm
 ) -> Iterator[tuple[str, Values | None]]:
     yield "float64", _in_float64(difference, found)
-    yield "NumPy in extended precision", _extended(difference.sample, found)
+    name, arguments = _plain_call(difference.sample, found)
+    with suppress(TypeError):  # it has no such function for complex numbers
+        if name in _FUNCTIONS and np.finfo(np.longdouble).eps < np.finfo(np.float64).eps:
+            extended = (each.astype(np.result_type(each, np.longdouble)) for each in arguments)
+            yield "NumPy in extended precision", elements.widened(_FUNCTIONS[name](*extended))
+        elif name in _SPECIAL:
+            function = getattr(import_module("scipy.special"), _SPECIAL[name])
+            yield "SciPy", np.ravel(function(*map(elements.widened, arguments)))[:1]
     yield "the slope in float64", _slope(difference.sample, found, arm)
 
 
@@ -85,21 +105,22 @@ def _in_float64(difference: Difference, found: Suspect) -> Values | None:
     return old if agree else None
 
 
-def _extended(sample: Sample, found: Suspect) -> Values | None:
+def _plain_call(sample: Sample, found: Suspect) -> tuple[str, list[Values]]:
+    """An elementwise function's name, and what it was given at the element that is at fault."""
     call = _PLAIN_CALL.fullmatch(sample.call)
-    if not call or sample.gradient or call[1] not in _FUNCTIONS or not sample.inexact_dtypes:
-        return None
-    inputs = [sample.inputs.get(name) for name in call[2].split(", ")]
-    if np.finfo(np.longdouble).eps >= np.finfo(np.float64).eps or None in inputs:
-        return None
-    if any("expand" in each.layout or "conj" in each.layout for each in inputs if each):
-        return None
-    values = [np.broadcast_to(e.values, found.part["shape"]).ravel() for e in inputs if e]
-    exact = [e[found.worst :][:1].astype(np.result_type(e, np.longdouble)) for e in values]
-    try:
-        return elements.widened(_FUNCTIONS[call[1]](*exact))
-    except TypeError:  # it has none for complex numbers
-        return None
+    names = call[2].split(", ") if call else []
+    inputs = [sample.inputs[name] for name in names if name in sample.inputs]
+    is_viewed = any("expand" in each.layout or "conj" in each.layout for each in inputs)
+    if (
+        not call
+        or sample.gradient
+        or is_viewed
+        or len(inputs) < len(names)
+        or not sample.elementwise
+    ):
+        return "", []
+    whole = (np.broadcast_to(each.values, found.part["shape"]).ravel() for each in inputs)
+    return call[1] * bool(sample.inexact_dtypes), [each[found.worst :][:1] for each in whole]
 
 
 def _slope(sample: Sample, found: Suspect, arm: Arm) -> Values | None:

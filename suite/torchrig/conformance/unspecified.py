@@ -20,10 +20,10 @@ _CHOOSING = re.compile(r"f?(max|min)(imum)?|clamp.*|relu6?|hardtanh|threshold")
 _OVERWRITING = re.compile(r"scatter|put|index_put|index_copy|max_unpool\dd")
 # LAPACK promises nothing for a matrix that is ill-conditioned, extreme or not finite.
 _FACTORING = re.compile(
-    r"(cholesky|ldl|lu|solve|inv|eig|svd|tensorinv|tensorsolve|pinv|pca).*|qr|geqrf|ormqr|cond"
-    r"|s?(log)?det|lstsq|matrix_(rank|power|exp)|triangular_solve|householder_product"
+    r"linalg\.(?!.*norm|vecdot|cross|diagonal|vander|multi_dot|matmul).*|(cholesky|lu|svd|pca).*"
+    r"|qr|geqrf|ormqr|logdet|pinverse|matrix_exp|triangular_solve"
 )
-_FACTORING_NORM = re.compile(r"norm\(.*(\b2\b|nuc)")
+_FACTORING_NORM = re.compile(r"linalg\.(matrix_)?norm\(.*\b2\b|'nuc'")
 # The part of a decomposition that does not depend on signs, phases or order.
 _UNIQUE = {
     "svd": "{}[1]",
@@ -41,6 +41,8 @@ _ANY_ORDER = re.compile(r"sorted=False|topk\(.*(True|False), False\)")
 _TO_INTEGER = re.compile(r"torch\.u?int\d|\.(long|int|short|char|byte)\(|quantize")
 # These take a degree or a count, and work for that long.
 _COUNTING = re.compile(r".*_polynomial_.*")
+# These step from a negative argument up to zero, one by one.
+_STEPPING = re.compile(r"polygamma|zeta")
 # They trust their caller, and would read or write past an input that does not fit.
 _UNCHECKING = re.compile(r"_[a-z].*|native_.*|.*backward.*|unsafe_.*|grid_sampler_.*|default")
 
@@ -50,8 +52,7 @@ class Rules:
 
     def __init__(self, operator: str) -> None:
         self._name = name = operator.rpartition(".")[2]
-        self._is_linalg = operator.startswith("linalg.")
-        self.factors = bool(_FACTORING.fullmatch(name))
+        self.factors = bool(_FACTORING.fullmatch(operator))
         self.keeps_shapes = bool(_UNCHECKING.fullmatch(name) or _OVERWRITING.fullmatch(name))
         self.counts = bool(_COUNTING.fullmatch(name))
         self.sets_values = not _UNSET.fullmatch(name)
@@ -74,9 +75,11 @@ class Rules:
         return sample
 
     def allows(self, sample: Sample) -> bool:
-        factors = self.factors or (self._is_linalg and _FACTORING_NORM.search(sample.call))
+        factors = self.factors or _FACTORING_NORM.search(sample.call)
         if (factors or sample.draws) and sample.kind in kinds.OF_VALUES:
             return sample.draws and not factors and sample.kind == kinds.BOUND
+        if _STEPPING.fullmatch(self._name) and sample.kind == kinds.LARGE:
+            return all((each.used.real > -1e4).all() for each in sample.data.values())
         if is_inexact(sample.dtype) and _TO_INTEGER.search(sample.call):
             low = 0 if re.search(r"uint|byte", sample.call) else -127
             reals = (each.used.real for each in sample.data.values())

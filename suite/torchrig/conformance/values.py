@@ -13,6 +13,7 @@ PERIOD = 263  # a prime, so that no two rows of an input are alike
 _INF, _NAN = math.inf, math.nan
 # Where activations, rounding and the special functions have a corner, a step or a pole.
 _BOUNDS = (0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 6.0, 1.5, 2.5, -2.5, 20.0)
+_TERMS = 2**24  # the room that is left for a sum of large values
 _SPRINKLED = 5  # one element in so many, where each result depends on many
 
 
@@ -133,7 +134,7 @@ def sprinkled(given: Input, table: Values, place: int) -> Input:
 
 
 def scaled(given: Input, kind: str, root: int) -> Input:
-    """So that the `root`th power of a value overflows or underflows.
+    """So that the `root`th power of a value is about to overflow or underflow.
 
     They have one sign, or the order of a sum would decide whether it overflows.
     """
@@ -141,7 +142,9 @@ def scaled(given: Input, kind: str, root: int) -> Input:
     sizes = np.abs(np.nan_to_num(given.pattern, posinf=0, neginf=0)).astype(np.float64)
     sizes = 0.5 + sizes / (2 * sizes.max() or 1)
     if kind == kinds.LARGE:
-        return given.holding(sizes * (largest / 2 if root == 1 else 4 * largest ** (1 / root)))
+        # Only float16 is added up in a dtype of a wider range, so that no order overflows.
+        edge = largest / (2 if given.dtype == "float16" else _TERMS)
+        return given.holding(sizes * (edge if root == 1 else 4 * largest ** (1 / root)))
     return given.holding(sizes * (tiny / 2 if root == 1 else tiny ** (1 / root) / 1e3))
 
 

@@ -21,6 +21,8 @@ _MIXTURES = (
 )
 _NUMBERS = (0, 1, 2, -1, 0.5, -0.5, 3.0, 1e5, float("inf"), float("nan"))
 _OTHER_FORMS = 2  # that each further dtype gets. They take turns, so that all are reached
+_ALSO_STRIDED = (kinds.LARGE, kinds.INFINITE, kinds.NAN)
+_MOST_FORMS = 6  # that get awkward values in their own dtype
 _TAKES_MASKS = re.compile("soft(max|min)|attention|logsumexp")
 _IGNORED = -100  # the default `ignore_index` of the losses
 
@@ -88,7 +90,7 @@ class _Variants:
         for dtype in DTYPES:
             is_own = any(each.sample.dtype == dtype for each in self._forms)
             few = 1 if dtype in ("complex128", "int32", "int8") else _OTHER_FORMS
-            for form in self._in_turn(dtype, len(self._forms) if is_own else few):
+            for form in self._in_turn(dtype, _MOST_FORMS if is_own else few):
                 plain = in_dtype(form.wide, dtype)
                 if dtype in (*HALVES[1:], *COMPLEX[1:]):
                     plain = replace(plain, leaves=())
@@ -106,38 +108,12 @@ class _Variants:
                         yield in_dtype(sized, sample.dtype, kinds.VECTOR)
                         other = in_dtype(sized, others[turn % len(others)], kinds.VECTOR)
                         yield replace(other, leaves=())
-                if growth and not rules.factors:
-                    yield from self._long(form, stretch, growth, place)
+                if growth and not rules.factors and not sample.elementwise and place < 4:
+                    yield from _long(sample, stretch, growth, rules)
+            if place < _OTHER_FORMS and not rules.factors:
+                yield from _past_the_grain(form, others[0] if place else sample.dtype, rules)
             if sample.data and not rules.keeps_shapes:
                 yield from _with_scalars(sample)
-
-    def _long(
-        self, form: Form, stretch: shapes.Stretch, growth: float, place: int
-    ) -> Iterator[Sample]:
-        sample, rules = form.sample, self._rules
-        halves = [each for each in HALVES if each in _dtypes(sample)]
-        for dtype, size in zip(halves, _LONG, strict=False) if not sample.elementwise else ():
-            longest = min(_LONG[-1], int(MOST_ELEMENTS / 4 / growth))
-            for length in (
-                {min(size, longest), longest} if place < 4 and longest >= _LONG[0] else ()
-            ):
-                long = resized(sample, stretch, length, rules)
-                data = enumerate(long.data.items())
-                inputs = {
-                    name: each.holding(values.positive(at), dtype) for at, (name, each) in data
-                }
-                yield long.given(inputs, kinds.LONG).renamed_to(dtype)
-        if place < _OTHER_FORMS and stretch == form.stretches[0][0]:
-            per_step = max(
-                1, resized(sample, stretch, 2, rules).size // 2 // max(1, len(sample.inputs))
-            )
-            for elements, dtype in zip(
-                _AROUND_GRAIN, (sample.dtype, *halves[:1], sample.dtype), strict=False
-            ):
-                if (length := elements // per_step) * growth <= 2 * MOST_ELEMENTS:
-                    large = resized(sample, stretch, max(length, 2), rules)
-                    chosen = dtype if place else sample.dtype
-                    yield replace(in_dtype(large, chosen, kinds.GRAIN), threads=2)
 
     def strides(self) -> Iterator[Sample]:
         for place, form in enumerate(self._forms):
@@ -216,7 +192,7 @@ def _with_awkward_values(sample: Sample, rules: Rules) -> Iterator[Sample]:
             yield sample.given(whole, kind)
             if others and not sample.elementwise:
                 yield sample.given({first: whole[first]}, kind)
-            elif sample.elementwise and sample.dtype in REALS and kind in kinds.EXTREME[:3]:
+            elif sample.elementwise and sample.dtype in REALS and kind in _ALSO_STRIDED:
                 # Only strided inputs take the scalar path throughout.
                 layout = shapes.layouts(1, "")[0]
                 strided = {k: replace(v, layout=layout) for k, v in whole.items() if v.shape}
@@ -237,6 +213,28 @@ def _with_awkward_values(sample: Sample, rules: Rules) -> Iterator[Sample]:
             yield sample.given({first: values.scaled(data[first], kind, 1)}, kind)
             yield sample.given({k: values.scaled(v, kind, 2) for k, v in data.items()}, kind)
         yield from _with_masked_rows(sample)
+
+
+def _long(sample: Sample, stretch: shapes.Stretch, growth: float, rules: Rules) -> Iterator[Sample]:
+    longest = min(_LONG[-1], int(MOST_ELEMENTS / 8 / growth))
+    halves = [each for each in HALVES if each in _dtypes(sample)]
+    for dtype, length in product(halves, dict.fromkeys([_LONG[0], longest])):
+        if _LONG[0] <= length <= longest and (dtype == "bfloat16" or length > _LONG[0]):
+            long = resized(sample, stretch, length, rules)
+            data = enumerate(long.data.items())
+            inputs = {name: each.holding(values.positive(at), dtype) for at, (name, each) in data}
+            long = long.given(inputs, kinds.LONG).renamed_to(dtype)
+            yield long if length == _LONG[0] else replace(long, leaves=())
+
+
+def _past_the_grain(form: Form, dtype: str, rules: Rules) -> Iterator[Sample]:
+    for stretch, growth in form.stretches[:1]:
+        sizes = (each.size for each in resized(form.sample, stretch, 1, rules).inputs.values())
+        step = max(sizes, default=1) or 1
+        for length in (max(2, -(-elements // step)) for elements in _AROUND_GRAIN):
+            if growth and length * growth <= 2 * MOST_ELEMENTS:
+                large = in_dtype(resized(form.sample, stretch, length, rules), dtype, kinds.GRAIN)
+                yield replace(large, threads=2)
 
 
 def _with_masked_rows(sample: Sample) -> Iterator[Sample]:

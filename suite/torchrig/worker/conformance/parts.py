@@ -7,6 +7,7 @@ import math
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -39,6 +40,7 @@ def bytes_of(array: Array) -> bytes:
     return (pattern * -(-size // len(pattern)))[:size] if size else b""
 
 
+@lru_cache(maxsize=None)
 def _width(dtype: str) -> int:
     return int(torch.empty(0, dtype=getattr(torch, dtype)).element_size())
 

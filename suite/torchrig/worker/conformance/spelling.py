@@ -31,6 +31,7 @@ class Speller(TorchFunctionMode):
         self._names = chain("xyzw", (f"x{number}" for number in count(5)))
 
     def call(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> str:
+        kwargs = {key: each for key, each in kwargs.items() if not callable(each)}
         for root, prefix in ((torch, "torch"), (torch.Tensor, "torch.Tensor")):
             with suppress(AttributeError):
                 if reduce(getattr, name.split("."), root) is function:
@@ -43,7 +44,8 @@ class Speller(TorchFunctionMode):
         return self._known[id(result)][0]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, text = resolve_name(func) or "", None
+        own = getattr(func, "__name__", "")
+        name, text = resolve_name(func) or f"torch.{own}" * (vars(torch).get(own) is func), None
         name = f"torch.ops.{name}" if name.startswith("aten.") else name
         if name.startswith("torch.") and name != "torch.Tensor.__bool__":
             with suppress(Unspellable):

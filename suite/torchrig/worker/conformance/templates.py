@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 from torchrig import protocol
-from torchrig.catalog.workloads import WORKLOADS
+from torchrig.catalog.operators import OPERATORS
 from torchrig.protocol import Template
 from torchrig.worker import conditions
 from torchrig.worker.conformance.parts import array_of, name_of
@@ -104,7 +104,7 @@ def _samples(entry: Any, dtype: Any) -> list[Any]:
 
 def _of_row(name: str) -> Template:
     """At its smallest size."""
-    workload = WORKLOADS[name]
+    workload = next(each for each in OPERATORS if each.name == name)
     row, sizes = workload.definition, workload.sizes["overhead-bound"]
     conditions.seed()
     drawn = {key: eval(maker, {**MAKERS, **sizes}) for key, maker in row["inputs"]}
