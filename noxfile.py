@@ -151,6 +151,20 @@ def projects(session: nox.Session) -> None:
     session.run("python", "benchmarks/projects.py", *session.posargs)
 
 
+@nox.session(default=False)
+def conformance(session: nox.Session) -> None:
+    """Measure what the suite conformance covers and costs, and run some of its findings' scripts."""
+    session.install("--editable", ".")
+    session.run("python", "benchmarks/conformance.py", *session.posargs)
+
+
+@nox.session(default=False)
+def atlas(session: nox.Session) -> None:
+    """Make a page of what the last five releases changed. It takes an hour or more, and resumes."""
+    session.install("--editable", ".")
+    session.run("python", "benchmarks/atlas.py", *session.posargs)
+
+
 @nox.session(name="core-coverage", default=False)
 def core_coverage(session: nox.Session) -> None:
     """Count the core operators that the operators suite dispatches."""
