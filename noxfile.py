@@ -153,7 +153,7 @@ def projects(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def conformance(session: nox.Session) -> None:
-    """Measure what the suite conformance covers and costs, and run some of its findings' scripts."""
+    """Measure what the suite conformance covers and costs, and whether its findings hold."""
     session.install("--editable", ".")
     session.run("python", "benchmarks/conformance.py", *session.posargs)
 

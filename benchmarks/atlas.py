@@ -133,7 +133,8 @@ def confirm_speeds(pairs: Sequence[dict[str, Any]], out: Path) -> None:
         if all(new / old >= MUCH_SLOWER for old, new in turns):
             entry["script"] = script
             entry["remains"] = (
-                f"Its script takes {before:.3g} µs a step in {releases[0]} and {after:.3g} µs in {releases[1]}."
+                f"A step of its script takes {before:,.1f} µs in {releases[0]} "
+                f"and {after:,.1f} µs in {releases[1]}."
             )
 
 

@@ -27,7 +27,7 @@ MAY_IMPORT = {
     "measure": SHARED | {"catalog", "conformance", "plan", "environments", "results", "stats"},
     "report": SHARED | {"catalog", "results", "stats"},
     "investigate": SHARED | BELOW_INVESTIGATE,
-    "commands": SHARED | BELOW_INVESTIGATE | {"investigate"},
+    "commands": SHARED | BELOW_INVESTIGATE | {"conformance", "investigate"},
     "compat": SHARED | BELOW_INVESTIGATE | {"commands"},
     "cli": SHARED | BELOW_INVESTIGATE | {"commands", "compat"},
     "measurements": SHARED | {"results"},

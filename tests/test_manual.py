@@ -57,7 +57,9 @@ def commands(program):
 
 def needs_torch(words):
     """Python files and tests are listed inside an environment."""
-    return words[0] in ("ops", "doctor") or bool({"my_model.py", "tests/"} & {*words})
+    return words[0] in ("ops", "doctor") or bool(
+        {"my_model.py", "tests/", "conformance"} & {*words}
+    )
 
 
 def needs_index(words):

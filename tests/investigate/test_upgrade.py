@@ -49,6 +49,18 @@ def test_a_harmless_upgrade_passes_and_leaves_the_folder_alone(cpu_python, own_i
     assert list(tmp_path.glob("cache/upgrades/*/report.html"))
 
 
+@pytest.mark.torch
+def test_conformance_is_for_the_operators_that_the_project_calls(cpu_python, own_index, here):
+    for version in ("2.0.1", "9.0.0"):
+        own_index.add_real_torch(version, cpu_python)
+    work = project(Path.cwd(), "torch<3", more='[tool.torchrig]\ncheck = ["f.py"]\nbenchmarks = []')
+    write(work, {"f.py": "import torch\n" + WORKLOAD.replace(": 1", ": torch.eye(2).signbit()")})
+    torchrig("upgrade", *VENV, "--conformance", "--out", here / "out")
+    found = comparisons(saved_result(here / "out" / "operators"), "outputs")
+    assert found["conformance/signbit"]["called"] == ["float32"]
+    assert len(found) < 10
+
+
 @pytest.mark.installs
 def test_it_says_when_there_is_nothing_to_do(own_index):
     own_index.add("torch", "1.0")

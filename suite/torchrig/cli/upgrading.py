@@ -16,10 +16,17 @@ from torchrig.cli import flags
     help="The project as it is today, such as project:.,extra=cpu or requirements:FILE.  "
     "[default: project:.]",
 )
+@click.option(
+    "--conformance",
+    is_flag=True,
+    help="Also compare the operators that the project calls, on awkward inputs.",
+)
 @flags.hosting_options
 @flags.running_options
 @flags.report_format_option
-def upgrade(wanted: tuple[str, ...], environment: str | None, **given: Any) -> None:
+def upgrade(
+    wanted: tuple[str, ...], environment: str | None, conformance: bool, **given: Any
+) -> None:
     """Find out whether this folder's project can move to the newest torch, or to each REQ.
 
     It compares the project with its bumped self on its tests, its benchmarks and what
@@ -32,7 +39,7 @@ def upgrade(wanted: tuple[str, ...], environment: str | None, **given: Any) -> N
     """
     from torchrig.commands import options, upgrade
 
-    upgrade.upgrade(wanted, environment, flags.record(options.RunOptions, given))
+    upgrade.upgrade(wanted, environment, conformance, flags.record(options.RunOptions, given))
 
 
 COMMANDS = [upgrade]

@@ -33,7 +33,7 @@ from torchrig.metrics.registry import CHECKS
 from torchrig.plan.pytests import is_pytest
 from torchrig.plan.selection import select_one
 from torchrig.plan.suites import MODELS, OPERATORS, SUITES, Suite, statement_suite
-from torchrig.results.document import TEST
+from torchrig.results.document import CONFORMANCE, TEST
 from torchrig.results.files import RESULT, read_result
 from torchrig.results.text import visible
 
@@ -70,8 +70,9 @@ def bisect(options: BisectOptions) -> None:
     disk_budget.know(specs)
     suites, from_check = _one_case(options, ends, lambda: disk_budget.stock(ends))
     case = suites[0].cases[0]
-    if case.kind == TEST and options.metric not in (None, *bisection.UNTIMED):
-        raise InputError(f"{case.id} is a test, which has no {options.metric} to bisect.")
+    if case.kind in (TEST, CONFORMANCE) and options.metric not in (None, *bisection.UNTIMED):
+        what = "a test" if case.kind == TEST else "a check"
+        raise InputError(f"{case.id} is {what}, which has no {options.metric} to bisect.")
     if folder := suites[0].folder:  # the first trial, whose baseline is the good end, prepares
         suites = (replace(suites[0], folder=replace(folder, prepared=out)),)
     if options.dry_run:
@@ -158,6 +159,7 @@ def _one_case(
             build_ends()  # they list the file
         # A test is bisected by whether it passes, unless a benchmark's figure is asked for.
         from_check = is_pytest(name) and options.metric in (None, "failure", "warning")
+        from_check |= name == CONFORMANCE
         listing = replace(options, timed=not from_check)
         suites = suites_from([subject] if subject else [OPERATORS, MODELS], listing, ends)
     case = select_one(suites, selection)

@@ -16,7 +16,7 @@ from torchrig.investigate.rebuilding import environments_of
 from torchrig.measure.running import Ending
 from torchrig.report.formats import show
 from torchrig.results.checks import has_compared
-from torchrig.results.document import TEST, TIME
+from torchrig.results.document import CONFORMANCE, TEST, TIME
 from torchrig.results.files import RESULT, read_result, write_whole
 from torchrig.stats.verdicts import FIRST_LOOK
 
@@ -50,6 +50,11 @@ def explain(path: Path, arm: str | None, options: RebuildOptions) -> None:
         raise InputError(
             f"{case['id']!r} is a test, which has no time to explain. Time it with the fixture "
             "`benchmark` and torchrig run, or as a program with torchrig exec -- pytest NODE."
+        )
+    if case["id"].startswith(f"{CONFORMANCE}/"):
+        raise InputError(
+            f"{case['id']!r} has no time to explain. `torchrig export --to script` writes its "
+            "findings in plain torch."
         )
     arms = replanning.arms_of(result, comparison)
     for each in environments_of(result, arms):

@@ -1,7 +1,7 @@
 """`upgrade`: the project of the current folder against its bumped self."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +13,7 @@ from torchrig.commands.options import RunOptions
 from torchrig.commands.output import print_text, say
 from torchrig.commands.progress import Display
 from torchrig.commands.suites import suites_from
+from torchrig.conformance.uses import Uses
 from torchrig.environments import releases
 from torchrig.environments.building import choose_runtime
 from torchrig.environments.context import BuildContext
@@ -27,12 +28,21 @@ from torchrig.investigate import advice
 from torchrig.investigate.advice import Finished
 from torchrig.measure.running import require_unused
 from torchrig.plan.planning import make_plan
+from torchrig.plan.selection import Selection
+from torchrig.plan.suites import Suite
 from torchrig.plan.upgrades import Part, environment_in, parts_of
 from torchrig.report.formats import render, show
+from torchrig.results.document import CONFORMANCE
 from torchrig.results.files import JOURNAL, REPORT, RESULT, write_result, write_whole
 
+Calls = list[Mapping[str, list[str]]]
 
-def upgrade(wanted: Sequence[str], environment: str | None, options: RunOptions) -> None:
+_OPERATORS = Part("operators", (CONFORMANCE,), timed=False)
+
+
+def upgrade(
+    wanted: Sequence[str], environment: str | None, conformance: bool, options: RunOptions
+) -> None:
     settings = read_toml(Path(PYPROJECT))
     usual = environment_in(table(settings, "tool", "torchrig"))
     bumps = [f"torch=={e}" if releases.is_release(e) else e for e in wanted or ["torch"]]
@@ -57,7 +67,9 @@ def upgrade(wanted: Sequence[str], environment: str | None, options: RunOptions)
             _run(part, specs, options, None)
         return
     out = _folder(options)
-    runs = [run for part in parts if (run := _run(part, specs, options, out))]
+    calls: Calls | None = [] if conformance else None
+    parts += [_OPERATORS] * conformance
+    runs = [run for part in parts if (run := _run(part, specs, options, out, calls))]
     _conclude(runs, specs, moved, " and ".join(exact), options, out)
 
 
@@ -106,17 +118,24 @@ def _folder(options: RunOptions) -> Path:
 
 
 def _run(
-    part: Part, specs: Sequence[EnvironmentSpec], options: RunOptions, out: Path | None
+    part: Part,
+    specs: Sequence[EnvironmentSpec],
+    options: RunOptions,
+    out: Path | None,
+    calls: Calls | None = None,
 ) -> Finished | None:
-    """With no `out`, it only prints the plan."""
+    """With no `out`, it only prints the plan. It adds to `calls` the operators that were called."""
     options = replace(options, timed=part.timed, out=out)
     if not part.timed:
         options = replace(options, rounds=None, budget=None)
     suites = suites_from(part.subjects, options, specs)
+    if part is _OPERATORS:
+        suites, options = [_called(suites[0], calls or [])], replace(options, selection=Selection())
     folder = out and out / part.name
     resume = options.resume and folder is not None and (folder / JOURNAL).exists()
     settings = options.settings(seed_for(replace(options, out=folder, resume=resume)))
     plan = make_plan(suites, options.selection, [spec.label for spec in specs], settings)
+    plan = replace(plan, calls=None if calls is None else tuple(calls))
     if folder is None:
         print_plan(plan, specs, "terminal")
         return None
@@ -128,7 +147,17 @@ def _run(
         if (folder / JOURNAL).exists():
             say(f"To go on, repeat the command with --out {out} --resume.")
         raise
+    if calls is not None:
+        calls[:] = ending.run_state.calls
     return Finished(part.name, folder / RESULT, ending.result)
+
+
+def _called(suite: Suite, calls: Calls) -> Suite:
+    """A change in an operator that the project never calls is no reason to hold it back."""
+    uses = Uses(calls)
+    if cases := tuple(each for each in suite.cases if uses.of(each.workload.entry) is not None):
+        return replace(suite, cases=cases)
+    raise InputError("--conformance found no operator of torch that the project calls.")
 
 
 def _conclude(
@@ -148,6 +177,9 @@ def _conclude(
         *["--cache-dir", str(options.cache_dir)] * bool(options.cache_dir),
     ]
     ending = advice.ending(runs, asked, [spec.text for spec in specs], flags)
+    has_operators = any(run.name == _OPERATORS.name for run in runs)
+    if not has_operators and any(each.name == "torch" for each in moved):
+        say("With --conformance, the operators that the project calls get awkward inputs too.")
     if options.format_ == "terminal":
         print_text("\n".join([*advice.what_moved(moved), "", *ending]))
     elif options.format_ == "summary":

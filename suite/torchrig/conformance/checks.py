@@ -6,6 +6,7 @@ from torchrig.metrics.outputs.comparison import unchecked
 from torchrig.results.document import OutputCheck
 
 _HARMLESS = ("warning", "harmless")
+_MOSTLY_STEADY = 0.25  # the share of the samples that may have no verdict
 
 
 def output_check(found: Found) -> OutputCheck:
@@ -23,6 +24,8 @@ def output_check(found: Found) -> OutputCheck:
         check["closer"] = sides.pop() if len(sides) == 1 else None
     elif not found.compared:
         check = unchecked(found.reason)
+    elif found.unsteady > _MOSTLY_STEADY * found.compared:
+        check = unchecked(f"{found.unsteady:,} of its samples vary from run to run")
     else:
         verdict = "close" if found.close else "identical"
         check = {"verdict": verdict, "reason": None, "outputs": {"agree": True}}  # type: ignore[typeddict-item]

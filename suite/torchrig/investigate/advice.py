@@ -9,10 +9,10 @@ from torchrig.environments.moves import Move
 from torchrig.environments.pins import COMPANIONS
 from torchrig.metrics.registry import METRICS
 from torchrig.report.answer import Answer, answers
-from torchrig.report.findings import MARKS, WARNED
+from torchrig.report.findings import MARKS, MISMATCHED, WARNED
 from torchrig.report.points import DOUBTS, GAINS, Point
 from torchrig.report.text import counted, unquoted
-from torchrig.results.document import TIME, Result
+from torchrig.results.document import CONFORMANCE, TIME, Result
 from torchrig.results.labels import told_apart
 from torchrig.results.parts import united
 from torchrig.results.text import visible
@@ -66,7 +66,8 @@ def ending(
             yield f"  {MARKS[point.outcome]} {unquoted(point.text)}"
             if point.cases and point.outcome not in GAINS:
                 words = _command(point, str(run.path), ends)
-                yield visible(f"      {shlex.join(['torchrig', *words, *flags])}")
+                hosting = [] if words[0] == "export" else flags
+                yield visible(f"      {shlex.join(['torchrig', *words, *hosting])}")
         if run.answer.more:
             yield f"  {run.answer.rest}"
             yield visible(f"      {shlex.join(['torchrig', 'report', str(run.path)])}")
@@ -83,6 +84,8 @@ def _command(point: Point, result: str, ends: Sequence[str]) -> list[str]:
     case = [result, "--case", point.cases[0]]
     if point.outcome in DOUBTS:
         return ["reproduce", *case, *["--rounds", str(point.rounds)] * bool(point.rounds)]
+    if point.outcome == MISMATCHED and point.cases[0].startswith(f"{CONFORMANCE}/"):
+        return ["export", *case, "--to", "script"]
     if point.outcome == "slower" and point.metric == TIME:
         return ["explain", *case]
     if point.outcome in ("slower", "larger"):

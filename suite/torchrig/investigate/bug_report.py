@@ -18,7 +18,15 @@ from torchrig.report.figures import ratio, ratio_interval
 from torchrig.report.findings import agreement, finding_of
 from torchrig.report.markdown import operator_tables
 from torchrig.report.text import counted, visible_lines
-from torchrig.results.document import TIME, Case, Comparison, Environment, NewWarning, Result
+from torchrig.results.document import (
+    CONFORMANCE,
+    TIME,
+    Case,
+    Comparison,
+    Environment,
+    NewWarning,
+    Result,
+)
 from torchrig.results.text import visible
 
 
@@ -86,7 +94,19 @@ def _device_of(environment: Environment) -> Device:
     return Device(environment.get("target", "cpu"), *switches)
 
 
+def _script_of_findings(subject: Subject) -> str:
+    """A finding that raises or crashes would end the script, so those come last."""
+    findings = subject.comparison.get("findings", [])
+    ordered = sorted(findings, key=lambda each: each["aspect"] in ("error", "crash"))
+    told = [e for e in ordered if e["reading"] != "harmless"] or ordered
+    if not told:
+        raise InputError(f"{subject.case['id']!r} has no finding to write a script for.")
+    return "\n".join(f"# Finding: {visible(each['text'])}\n{each['script']}" for each in told)
+
+
 def script_of(subject: Subject) -> str:
+    if subject.case["id"].startswith(f"{CONFORMANCE}/"):
+        return _script_of_findings(subject)
     devices = list(map(_device_of, subject.environments))
     if not {device.type for device in devices} <= {"cpu", "cuda"}:
         raise InputError("A script runs on the CPU or on CUDA, since it needs only torch.")

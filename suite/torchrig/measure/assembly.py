@@ -44,7 +44,7 @@ def assemble(
 ) -> Result:
     plan = run_state.plan
     cases, firsts, others = [], [], []
-    uses = Uses(arm.calls for each in run_state.cases.values() for arm in each.arms.values())
+    uses = Uses(run_state.calls)
     for record in run_state.cases.values():
         case = _case(record, plan, probes)
         cases.append(case)

@@ -56,7 +56,7 @@ def list_operators(pool: WorkerPool, timeout: float) -> list[dict[str, Any]]:
     if reply["status"] != "ok":
         raise InputError(
             f"The suite conformance takes its calls from torch.testing in {label}, which does not "
-            f"load: {visible(reply['reason'])}. It needs NumPy."
+            f"load: {visible(reply['reason'])}."
         )
     return reply["found"]
 

@@ -41,7 +41,7 @@ class LaneVisitor:
     ) -> None:
         self._context, self._clock = context, clock
         self._loaded = {label: set((loaded or {}).get(label, ())) for label in context.workers}
-        self._hears_calls = any(case.kind == CONFORMANCE for case in context.plan.cases)
+        self._hears_calls = context.number == 1 and context.plan.notes_calls
         self._wanted: Modules = {label: set() for label in context.workers}
 
     def preload(self, records: Iterable[CaseRecord]) -> None:

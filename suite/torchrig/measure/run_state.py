@@ -1,6 +1,6 @@
 """What has been seen so far, and so what is left to measure. The journal replays into it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
@@ -178,6 +178,12 @@ class RunState:
             for case in plan.cases
         }
         self._candidates = [(arm.label, arm.baseline) for arm in plan.arms if arm.baseline]
+
+    @property
+    def calls(self) -> tuple[Mapping[str, list[str]], ...]:
+        """The operators that each case has called, with those of earlier runs."""
+        own = (arm.calls for each in self.cases.values() for arm in each.arms.values())
+        return *(self.plan.calls or ()), *filter(None, own)
 
     def enter(self, entry: Entry) -> None:
         record = self.cases[entry["case"]]

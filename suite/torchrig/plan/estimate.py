@@ -33,6 +33,7 @@ _BUILDS = {"model": 0.3, "benchmark": 0.4, "generation": 3.0}
 _COMPILE = 20.0  # once; later rounds find it in the cache
 _COMPILED_OPEN = 2.0
 _RECORDING = 0.025  # one arm of a case: building, and hashing its outputs
+_SAMPLES = 0.4  # one arm of an operator of the suite conformance
 _SHORT_SCREEN = 0.15  # the sustained run of a statement
 _USUAL_LOOKS = 3  # those before --budget doubles the rounds
 _CUDA_START = 1.0  # assumed, since it has not been measured on a GPU
@@ -130,6 +131,8 @@ def _building_seconds(case: Case) -> float:
 
 def _check_seconds(case: Case) -> float:
     """One arm's share of a check in which the hashes agree."""
+    if case.kind == "conformance":
+        return _SAMPLES + 2 * _COMPILE * _compiles(case)
     opening = _CHILD * (not can_share(case, "cpu")) + _COMPILE * _compiles(case)
     return _RECORDING + opening + _building_seconds(case) + RECORDED_CALLS * _step_seconds(case)
 

@@ -8,6 +8,7 @@ from torchrig.plan.axis_names import require_own_values
 from torchrig.plan.cases import Case, Value, spell
 from torchrig.plan.selection import Selection, select
 from torchrig.plan.suites import Suite
+from torchrig.results.document import CONFORMANCE
 from torchrig.stats.verdicts import FIRST_LOOK, Rule, plan_looks
 
 ONE_ARM_ROUNDS = 3  # the fewest that give a usable interval
@@ -91,6 +92,12 @@ class Plan:
     rule: Rule
     notes: tuple[str, ...] = ()
     shard: Shard | None = None
+    calls: tuple[Mapping[str, list[str]], ...] | None = None
+
+    @property
+    def notes_calls(self) -> bool:
+        """Whether each case tells which operators it calls. `calls` has those of earlier runs."""
+        return self.calls is not None or any(case.kind == CONFORMANCE for case in self.cases)
 
     @property
     def max_rounds(self) -> int:

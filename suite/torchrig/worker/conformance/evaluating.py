@@ -7,6 +7,7 @@ import resource
 import signal
 import warnings
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -34,13 +35,12 @@ def evaluate(request: protocol.Evaluate) -> protocol.Done:
     conditions.use_compile_cache(request.build["compile_cache"])
     conditions.fill_new_memory(request.fill)
     inputs = [(array, bytes_of(array)) for array in request.arrays]
-    compiles = request.build["axes"].get("mode") == "compile"
     with open(request.log, "ab", buffering=0) as log:
         log.write(b"\n")
         for code, places in request.samples:
             _limit(request.most_seconds)
             given = {name: inputs[place] for name, place in places.items()}
-            found = evaluator.run(code, given, request.values, compiles)
+            found = evaluator.run(code, given, request.values)
             _limit(0)
             log.write(json.dumps(found).encode() + b"\n")
             if found["status"] != "ok" and not evaluator.is_fit():
@@ -55,9 +55,20 @@ def _limit(seconds: float) -> None:
 
 
 @lru_cache(maxsize=4096)
-def _compiled(code: str, _forms: object = None) -> Any:
-    """torch.compile keeps a few graphs for each code object, so other inputs get another one."""
+def _parsed(code: str) -> Any:
     return compile(code, "<sample>", "exec", dont_inherit=True)
+
+
+@dataclass
+class _Compiled:
+    """For one code and form of inputs.
+
+    torch.compile keeps only a few graphs for each code object, and keeps them among its globals.
+    """
+
+    code: Any
+    scope: dict[str, Any] = field(default_factory=dict)
+    has_graph: bool = False
 
 
 class _Evaluator:
@@ -70,7 +81,7 @@ class _Evaluator:
         elif build["axes"].get("mode") != "compile":
             _limit_memory()
         self._heard: dict[str, Warned] = {}
-        self._graphed: set[object] = set()
+        self._compiled: dict[object, _Compiled] = {}
         torch.set_num_threads(1)
         torch.set_warn_always(True)
         warnings.simplefilter("always")
@@ -78,32 +89,31 @@ class _Evaluator:
         self._seed()
         self._undrawn = self._next_draw()
 
-    def run(self, code: str, given: dict[str, Any], values: bool, compiles: bool) -> Evaluation:
-        forms = tuple((a["dtype"], *a["shape"]) for a, _ in given.values()) if compiles else None
-        made = graphs.counted()["graphs"] if compiles else 0
+    def run(self, code: str, given: dict[str, Any], values: bool) -> Evaluation:
+        kept, made = None, graphs.counted()["graphs"]
+        if "torch.compile(" in code:
+            key = code, *((each["dtype"], *each["shape"]) for each, _ in given.values())
+            kept = self._compiled.setdefault(key, _Compiled(_parsed.__wrapped__(code)))
         self._heard.clear()
         try:
-            found = self._run(_compiled(code, forms), given, values)
+            parsed, scope = (kept.code, kept.scope) if kept else (_parsed(code), {})
+            found = self._run(parsed, scope, given, values)
         except Exception as error:
             headline = str(error).strip().partition("\n")[0][:_TEXT_KEPT]
             found = {"status": "failed", "reason": f"{type(error).__name__}: {headline}"}
         torch.set_default_dtype(torch.float32)
         if torch.get_num_threads() != 1:
             torch.set_num_threads(1)
-        if compiles and graphs.counted()["graphs"] > made:
-            self._graphed.add((code, forms))
-        if (
-            "torch.compile(" in code
-            and found["status"] == "ok"
-            and (code, forms) not in self._graphed
-        ):
-            return {"status": "missing", "reason": "torch.compile makes no graph of it"}
+        if kept:
+            kept.has_graph |= graphs.counted()["graphs"] > made
+            if found["status"] == "ok" and not kept.has_graph:
+                return {"status": "missing", "reason": "torch.compile makes no graph of it"}
         return found
 
-    def _run(self, code: Any, given: dict[str, Any], values: bool) -> Evaluation:
+    def _run(self, code: Any, scope: Any, given: dict[str, Any], values: bool) -> Evaluation:
         device = self._device.handle
         inputs = {name: tensor_of(*each).to(device) for name, each in given.items()}
-        scope = {"torch": torch, "F": torch.nn.functional, "nn": torch.nn, "device": device.type}
+        scope.update(torch=torch, F=torch.nn.functional, nn=torch.nn, device=device.type)
         scope.update(inputs, __name__=__name__)
         self._seed()
         exec(code, scope)

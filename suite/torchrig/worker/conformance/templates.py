@@ -41,7 +41,7 @@ _MODULE = """def module(new):
 def _op_db() -> list[Any]:
     # Torch's tests derive from this package's TestCase, and OpInfo uses nothing else of it.
     stand_in: Any = sys.modules.setdefault("expecttest", types.ModuleType("expecttest"))
-    stand_in.TestCase = unittest.TestCase
+    stand_in.TestCase, stand_in.ACCEPT = unittest.TestCase, False
     return list(import_module("torch.testing._internal.common_methods_invocations").op_db)
 
 
