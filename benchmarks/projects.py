@@ -102,7 +102,7 @@ def edits(folder: Path, commits: list[str], runtime: str) -> Iterator[Figure]:
         most = SECONDS[runtime]
         yield Figure(f"After {what}, {runtime}", took, f"under {most} s", max(seconds) < most)
         yield Figure(
-            "The disk that it adds", f"{max(sizes):.2f} MB", "under 100 MB", max(sizes) < 100
+            "The disk that it adds", f"{max(sizes):.2g} MB", "under 100 MB", max(sizes) < 100
         )
 
 

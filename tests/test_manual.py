@@ -1,5 +1,6 @@
 """The manual's examples and links. A command that would measure runs as far as its plan."""
 
+import os
 import re
 import shlex
 import shutil
@@ -26,6 +27,7 @@ MEASURING = (
     "explain",
     "bisect",
 )
+USUAL_INDEX = os.environ.get("UV_DEFAULT_INDEX", "https://pypi.org/simple")
 REFERENCE = ROOT / "results/reference/cpu-2.13.0-2.14.1/result.json"
 SINH = ROOT / "results/reference/sinh/result.json"
 ADD_TEST = """
@@ -118,7 +120,9 @@ def test_a_command_of_the_manual_works(folder, words):
 @pytest.mark.parametrize(
     "words", sorted({tuple(w) for w in commands("torchrig") if needs_index(w)}), ids=" ".join
 )
-def test_a_command_for_a_project_or_a_package_works(cpu_python, own_index, words):
+def test_a_command_for_a_project_or_a_package_works(cpu_python, own_index, monkeypatch, words):
+    monkeypatch.setenv("UV_INDEX", own_index.address)
+    monkeypatch.setenv("UV_DEFAULT_INDEX", USUAL_INDEX)  # for pytest
     for version in ("2.13.0", "2.14.1"):
         own_index.add_real_torch(version, cpu_python)
     for name, version in (("torchvision", "0.29.1"), ("numpy", "1.26.0"), ("numpy", "2.2.0")):

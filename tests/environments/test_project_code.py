@@ -38,7 +38,7 @@ def work(cache, here, monkeypatch):
     return here / "work"
 
 
-@pytest.mark.parametrize("layout", ["flat", "src", "no package"])
+@pytest.mark.parametrize("layout", ["src", "no package"])
 def test_the_users_folder_does_not_hide_a_revision(work, here, layout):
     home = "src/mine" if layout == "src" else "mine"
     settings = '[tool.pytest.ini_options]\npythonpath = ["src"]'
@@ -63,6 +63,17 @@ def test_the_users_folder_does_not_hide_a_revision(work, here, layout):
     assert [(each["commit"], each["modified"]) for each in records] == [(old, False), (new, True)]
     assert f"{old[:12]} → {new[:12]} with edits" in done.out
     assert state_of(work) == before
+
+
+def test_a_flat_package_of_a_requirements_file_is_not_hidden_either(work, here):
+    files = {"requirements/dev.txt": "-r ../requirements.txt\n-e .", "mine/tests/test_a.py": TEST}
+    commit(project(work, "torch", code="VALUE = 1"), files | {"mine/tests/__init__.py": ""})
+    write(work, {"mine/__init__.py": "VALUE = 2"})
+    spec = "requirements:requirements/dev.txt"
+    arms = "-e", f"{spec},rev=HEAD", "-e", spec, "--runtime", "venv"
+    torchrig("check", "mine/tests", *arms, "--out", here / "out", code=1)
+    (row,) = comparisons(saved_result(here / "out"), "outputs").values()
+    assert (row["baseline_status"], row["candidate_status"]) == ("ok", "failed")
 
 
 def test_a_script_and_its_settings_are_those_of_the_revision(work, here):

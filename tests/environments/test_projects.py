@@ -64,7 +64,8 @@ def poetry_lock(index, *packages):
 
 
 POETRY = (
-    ("torch", '[package.dependencies]\nnvidia-old = {version = "1.0", markers = "os_name>\'o\'"}\n'
+    ("torch", '[package.dependencies]\n'
+              'nvidia-old = {version = "1.0", markers = "os_name!=\'nt\'"}\n'
               'idna = {version = "*", optional = true}'),
     ("torchvision", '[package.dependencies]\ntorch = "1.0"'),
     *((name, "") for name in ("nvidia-old", "six", "idna")),
@@ -194,6 +195,38 @@ def test_a_requirements_file_as_people_write_it(index, work, tmp_path, encoding)
     expected = {"torch": "1.0+cpu", "six": "1.0", "idna": "1.0", "loose": "1.0"} | MINE
     assert installed("requirements:requirements/dev.txt") == expected
     assert installed("requirements:requirements/dev.txt,bump=six") == expected | {"six": "2.0"}
+
+
+@pytest.mark.parametrize("line", ["library @ git+{}@v1", "-e git+{}@v1#egg=library", "git+{}@v1"])
+def test_a_requirements_file_with_a_git_dependency_and_a_wheel(index, work, tmp_path, line):
+    library = project(tmp_path / "library", name="library", code="AT = 'tagged'")
+    git(library, "tag", "v1", commit(library))
+    commit(library, {"library/__init__.py": "AT = 'later'"})
+    Index(work / "vendor").add("loose", "1.0")
+    lines = "torch==1.0", line.format(library.as_uri()), "vendor/loose/loose-1.0-py3-none-any.whl"
+    write(work, {"r.txt": "\n".join(lines)})
+    later(index)
+    code = "import library, loose, torch; print(library.AT, torch.__version__)"
+    assert printed(built("requirements:r.txt,bump=torch"), code) == "tagged 2.0"
+
+
+def test_logs_and_results_are_no_edits_and_secrets_stay_out(index, work):
+    commit(project(work, "torch"), {".env": "TOKEN=hunter2"})
+    first = built("project:.")
+    write(work, {"run.log": "1", "results/1/journal.jsonl": "", "results/1/inputs.json": ""})
+    assert built("project:.") == first
+    assert not list(first.parents[1].rglob(".env"))
+
+
+def test_a_submodule_is_at_the_commit_that_the_revision_names(index, work, tmp_path):
+    library = project(tmp_path / "library", name="library", code="AT = 1")
+    commit(library)
+    commit(write(work, {"requirements.txt": "torch==1.0\n./library"}))
+    git(work, "-c", "protocol.file.allow=always", "submodule", "--quiet", "add", library)
+    commit(work)
+    commit(work / "library", {"library/__init__.py": "AT = 2"})
+    for keys, expected in {",rev=HEAD": "1", "": "2"}.items():
+        assert printed(built(f"project:.{keys}"), "import library; print(library.AT)") == expected
 
 
 def test_a_hash_that_does_not_match_stops_the_build(index, work):

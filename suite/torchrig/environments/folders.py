@@ -1,17 +1,27 @@
-"""The folder of `--files`: its hash, and an archive of a folder for an engine."""
+"""Users' folders: what is not theirs in one, the hash of `--files`, and an engine's archive."""
 
 import hashlib
 import os
 import tarfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from torchrig.environments.wheels import sha256
 
 READ_UP_TO = 2 * 10**9  # bytes; reading a whole data set would take longer than the run
+TOOLS = {".git", ".hg", ".tox", ".nox", "__pycache__", "node_modules"}
+TOOLS |= {".pytest_cache", ".mypy_cache", ".ruff_cache"}
+NOT_THE_USERS = ("pyvenv.cfg", "conda-meta", "bisection.json")  # a folder with one of these
 _CHUNK = 1 << 20
+
+
+def is_own_output(path: Path) -> bool:
+    with suppress(OSError):
+        return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
+    return False
 
 
 def visible_files(folder: Path) -> dict[str, Path]:

@@ -95,7 +95,7 @@ def pins_of(lock: str, target: Platform) -> dict[str, Pin]:
     """Those that are installed on `target`, by name."""
     pins = {}
     for entry in entries_of(lock):
-        found = _ENTRY.match(" ".join(re.sub(r"(?m)^\s*#.*|\\$", "", entry).split()))
+        found = _ENTRY.match(" ".join(re.sub(r"(?m)(^|\s)#.*|\\$", "", entry).split()))
         if found and target.satisfies((found[4] or "").strip()):
             name, hashes = name_of(entry), tuple(re.findall(r"--hash=sha256:(\w+)", entry))
             pins[name] = Pin(name, found[2] or "", hashes, location=found[3])

@@ -62,7 +62,9 @@ def _next(
     spec: EnvironmentSpec, pins: Mapping[str, Pin], goal: Mapping[str, Pin], context: BuildContext
 ) -> tuple[EnvironmentSpec, Mapping[str, Pin]] | None:
     """One that can move alone, or else the one that takes the fewest others with it."""
-    left = [each for each in moves(pins, goal) if each.after]
+    left = [
+        each for each in moves(pins, goal) if each.after and not COMPANIONS.fullmatch(each.name)
+    ]
     with_torch = [each for each in left if follows_torch(each.name)]
     if left and left[0].name == "torch":
         left = [each for each in left if each not in with_torch]
@@ -70,7 +72,7 @@ def _next(
     for move in left:
         names = {move.name}
         if move.name == "torch":
-            names |= {each.name for each in with_torch if not COMPANIONS.fullmatch(each.name)}
+            names |= {each.name for each in with_torch}
         try:
             dragged = moves(pins, packages_in(_bumped(spec, _at(goal, names)), context).pins)
         except InputError:  # it may be possible once others have moved

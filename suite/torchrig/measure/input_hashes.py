@@ -4,14 +4,13 @@ The journal's header covers the plan, which holds the user's code, and the envir
 """
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from torchrig.environments.context import BuildContext
-from torchrig.environments.folders import READ_UP_TO, folder_hash, visible_files
+from torchrig.environments.folders import READ_UP_TO, folder_hash, is_own_output, visible_files
 from torchrig.environments.wheels import sha256
 from torchrig.errors import InputError
 from torchrig.measure.input_files import common_files
@@ -87,12 +86,6 @@ def marks_a_run(path: Path) -> bool:
     """A user's data may have a journal.jsonl of its own."""
     with suppress(InputError):
         return path.name == INPUTS or (path.name == JOURNAL and bool(read_header(path)))
-    return False
-
-
-def is_own_output(path: Path) -> bool:
-    with suppress(OSError):
-        return any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2))
     return False
 
 

@@ -11,20 +11,18 @@ from functools import partial
 from pathlib import Path
 
 from torchrig.environments.context import BuildContext
+from torchrig.environments.folders import NOT_THE_USERS, TOOLS, is_own_output
 from torchrig.environments.temporary import temporary_folder
 from torchrig.environments.wheels import sha256
 from torchrig.errors import InputError
 from torchrig.hashing import fingerprint
-from torchrig.measure.input_hashes import WRITTEN, is_own_output, marks_a_run
+from torchrig.measure.input_hashes import WRITTEN, marks_a_run
 from torchrig.plan.folders import Folder
 from torchrig.results.files import JOURNAL
 
 MOST_BYTES, MOST_FILES = 500_000_000, 50_000
 _LARGE = 20_000_000  # bytes
 _CODE = (".py", ".sh", ".toml", ".ini", ".cfg", ".yaml", ".yml")
-_TOOLS = {".git", ".hg", ".tox", ".nox", "__pycache__", "node_modules"}
-_TOOLS |= {".pytest_cache", ".mypy_cache", ".ruff_cache"}
-_NOT_THE_USERS = ("pyvenv.cfg", "conda-meta", "bisection.json")  # a folder with one of these
 
 
 def snapshot(root: Path, context: BuildContext, out: Path | None = None) -> Folder:
@@ -84,7 +82,7 @@ def _walk(
     """It follows links, but never into a folder of those `above`."""
     is_a_run = marks_a_run(folder / JOURNAL)
     for path in (folder / name for name in sorted(os.listdir(folder))):
-        if path.name in _TOOLS or (is_a_run and path.name in WRITTEN) or not _is_plain(path):
+        if path.name in TOOLS or (is_a_run and path.name in WRITTEN) or not _is_plain(path):
             continue
         if not path.is_dir() or is_linked(path):
             yield path
@@ -102,7 +100,7 @@ def _is_plain(path: Path) -> bool:
 
 
 def _is_not_the_users(folder: Path) -> bool:
-    marked = any(os.path.exists(folder / name) for name in _NOT_THE_USERS)
+    marked = any(os.path.exists(folder / name) for name in NOT_THE_USERS)
     return marked or marks_a_run(folder / JOURNAL)
 
 

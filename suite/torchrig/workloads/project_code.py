@@ -62,8 +62,8 @@ def put_into(folder: Path) -> Iterator[Path]:
 
 def _copies(folder: Path, manifest: dict[str, Any]) -> Iterator[Path]:
     name = re.escape(manifest["name"] or "")
-    for parent, folders, files in os.walk(folder):
-        if manifest["mark"] in files:
+    for parent, folders, _ in os.walk(folder):
+        if os.path.isfile(os.path.join(parent, manifest["mark"])):
             text = Path(parent, manifest["mark"]).read_text("utf-8", "replace")
             if not name or re.search(rf"name\s*=\s*['\"]{name}['\"]", text):
                 folders.clear()

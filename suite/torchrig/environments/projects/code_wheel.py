@@ -8,14 +8,16 @@ in their place.
 import base64
 import hashlib
 import json
+import os
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from torchrig.environments import wheels
 from torchrig.environments.context import BuildContext
-from torchrig.environments.projects.copies import Copy, identity, working_files
+from torchrig.environments.projects.copies import SETTINGS, Copy, identity, working_files
 from torchrig.environments.projects.project import PYPROJECT, read_toml
+from torchrig.environments.projects.reading import FILES
 from torchrig.environments.projects.settings import name_in
 from torchrig.environments.temporary import temporary_folder
 
@@ -37,10 +39,11 @@ def code_wheel(
         n.removeprefix(f"{r}/") for r in roots for n in names if not r or n.startswith(f"{r}/")
     ]
     now = working_files(copy.project, copy.top, context) if copy.project.commit else []
-    marks = [each for each in (PYPROJECT, "setup.py", file.name) if (folder / each).exists()]
+    listing = os.path.relpath(copy.real(file), folder)
+    marks = [each for each in (PYPROJECT, "setup.py", *FILES) if (folder / each).exists()]
     manifest = {
         "name": name_in(read_toml(folder / PYPROJECT)),
-        "mark": marks[0] if marks else file.name,
+        "mark": marks[0] if marks else listing,
         "start": str(here.relative_to(folder)) if here.is_relative_to(folder) else ".",
         "packaged": sorted(packaged),
         "modules": sorted(packaged | _top_names(loose)),
@@ -65,8 +68,13 @@ def code_wheel(
 
 
 def _is_kept(path: Path, folder: Path) -> bool:
-    """Tests are the question, so every arm gets today's."""
-    if not path.is_relative_to(folder):
+    """Tests and their settings are the question, so every arm gets today's.
+
+    Files of variables and of requirements may hold secrets, which must not reach an image.
+    """
+    if not path.is_relative_to(folder) or path.name in ("pytest.ini", "pytest.toml", "tox.ini"):
+        return False
+    if SETTINGS.fullmatch(path.name) or path.name.startswith(".env"):
         return False
     is_test = path.match("test_*.py") or path.match("*_test.py") or path.name == "conftest.py"
     return not is_test and _TEST_FOLDERS.isdisjoint(path.relative_to(folder).parts[:-1])

@@ -18,8 +18,14 @@ from torchrig.environments.pins import (
     origin_of,
     pins_of,
 )
+from torchrig.environments.secrets import without_credentials
 from torchrig.environments.temporary import temporary_folder
 from torchrig.errors import BuildError, InputError
+
+# A line of uv's output that has a path and no name.
+_PATH = re.compile(
+    r"(?:-e )?((?:file:|[\w.~-]*/|\.|\S+\.whl).*?)(?:\[.*\])?(?: ;.*| \\|\s+#.*)?$", re.M
+)
 
 
 class ConflictError(InputError):
@@ -63,10 +69,10 @@ def compiled(
         text = output.read_text()
     resolved = Resolved([], {})
     for entry in entries_of(text):
-        if path := re.match(
-            r"(?:-e )?((?:file:|[./]).*?)(?:\[.*\])?(?: ;.*| \\|\s+#.*)?$", entry, re.M
-        ):
+        if path := re.match(_PATH, entry):
             resolved.pins.append(Pin("", location=_absolute(path[1], folder)))
+        elif not (entry.startswith(("#", "--")) or pins_of(entry.removeprefix("-e "), target)):
+            raise InputError(f"torchrig can't install {without_credentials(entry.split()[0])}.")
         for pin in pins_of(entry.removeprefix("-e "), target).values():
             if pin.location:
                 resolved.pins.append(replace(pin, location=_absolute(pin.location, folder)))

@@ -3,27 +3,27 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from torchrig.environments.context import BuildContext
+from torchrig.environments.folders import NOT_THE_USERS, TOOLS, is_own_output
 from torchrig.environments.projects import git
 from torchrig.environments.projects.project import PYPROJECT, Project, decoded, read_toml, table
 from torchrig.environments.temporary import temporary_folder
 from torchrig.environments.wheels import sha256
 from torchrig.errors import InputError
-from torchrig.results.files import JOURNAL
+from torchrig.results.files import JOURNAL, REPORT, RESULT
 
 LARGE = 20_000_000  # bytes; such a file is linked to, and known by its size and date
-_SETTINGS = re.compile(
+_OF_AN_INDEX = ("*.whl", "*/*.whl", "*-[0-9]*.tar.gz", "*/index.html")
+_OF_A_RUN = ((JOURNAL,), (RESULT, REPORT))
+SETTINGS = re.compile(
     r"(pyproject|uv|pylock.*)\.toml|setup\.(py|cfg)|.*\.lock|.*(req|constraint).*\.(txt|in)"
 )
-_TOOLS = {".git", ".hg", ".tox", ".nox", "__pycache__", "node_modules"}
-_TOOLS |= {".pytest_cache", ".mypy_cache", ".ruff_cache"}
-_NOT_THE_USERS = ("pyvenv.cfg", "conda-meta", "bisection.json")  # a folder with one of these
 
 
 @dataclass(frozen=True)
@@ -57,21 +57,22 @@ class Copy:
         return {
             str(path): digest
             for path, digest in self.hashes.items()
-            if _SETTINGS.fullmatch(path.name)
+            if SETTINGS.fullmatch(path.name)
             or path == self.project.file
             or (path.parent.name.startswith("req") and path.suffix in (".txt", ".in"))
         }
 
 
 @contextmanager
-def copy_of(project: Project, context: BuildContext) -> Iterator[Copy]:
+def copy_of(project: Project, context: BuildContext, only: Sequence[Path] = ()) -> Iterator[Copy]:
+    """If the files `only` are all that matters, the rest is not copied."""
     with temporary_folder(context.folder("projects")) as root:
         copy = Copy(project, root.resolve(), project.top or workspace_of(project.folder))
         place = copy.of(copy.top)
         if project.top and project.commit:
             git.check_out(project.top, project.commit, place)
         else:
-            _copy_files(copy, context)
+            _copy_files(copy, only or working_files(project, copy.top, context))
         if not copy.folder.is_dir():
             raise InputError(f"{project.folder} is not in the commit {project.commit}.")
         for name in copy.settings():  # which also takes every hash, before anything is added
@@ -97,10 +98,10 @@ def working_files(project: Project, top: Path, context: BuildContext) -> list[Pa
     left_out = {context.cache.resolve()}
     if not project.top:
         # setuptools would put what an earlier build left there into the wheel.
-        return list(walk(top, left_out | {project.folder / "build"}))
+        return [e for e in walk(top, left_out | {project.folder / "build"}) if not _is_log(e)]
     found = _in_repository(top, left_out)
     for folder in (project.folder, workspace_of(project.folder)):
-        found += [path for path in folder.iterdir() if _SETTINGS.fullmatch(path.name)]
+        found += [path for path in folder.iterdir() if SETTINGS.fullmatch(path.name)]
     found += [project.file] if project.file else []
     return sorted({path for path in found if path.is_symlink() or path.is_file()})
 
@@ -126,12 +127,12 @@ def _untracked(top: Path, left_out: set[Path]) -> list[Path]:
     paths = [top / name for name in git.names(top, "ls-files", "--others", "--exclude-standard")]
     folders = {each for path in paths for each in path.parents if top in each.parents}
     skipped = {each for each in folders if _is_left_out(each, left_out)}
-    return [path for path in paths if skipped.isdisjoint(path.parents)]
+    return [path for path in paths if skipped.isdisjoint(path.parents) and not _is_log(path)]
 
 
 def walk(folder: Path, left_out: set[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if path.name in _TOOLS:
+        if path.name in TOOLS:
             continue
         if path.is_symlink() or path.is_file():
             yield path
@@ -140,10 +141,16 @@ def walk(folder: Path, left_out: set[Path]) -> Iterator[Path]:
 
 
 def _is_left_out(folder: Path, left_out: set[Path]) -> bool:
-    marked = any(os.path.exists(folder / name) for name in _NOT_THE_USERS)
-    is_a_run = os.path.exists(folder / JOURNAL) and not any(folder.glob("*.py"))
-    is_a_tools = folder.name in _TOOLS or folder.name.endswith(".egg-info")
+    marked = any(os.path.exists(folder / name) for name in NOT_THE_USERS)
+    is_a_run = any(all(os.path.exists(folder / name) for name in each) for each in _OF_A_RUN)
+    is_a_run = is_a_run and not any(folder.glob("*.py"))
+    is_a_tools = folder.name in TOOLS or folder.name.endswith(".egg-info")
     return marked or is_a_run or is_a_tools or folder in left_out
+
+
+def _is_log(path: Path) -> bool:
+    """It would make a new environment of every command, and none could be resumed."""
+    return path.suffix == ".log" or path.name == "nohup.out" or is_own_output(path)
 
 
 def identity(path: Path) -> str:
@@ -153,10 +160,10 @@ def identity(path: Path) -> str:
     return f"{found.st_size} {found.st_mtime_ns}" if found.st_size > LARGE else sha256(path)
 
 
-def _copy_files(copy: Copy, context: BuildContext) -> None:
+def _copy_files(copy: Copy, files: Sequence[Path]) -> None:
     project, place = copy.project, copy.of(copy.top)
     copy.folder.mkdir(parents=True)
-    for path in working_files(project, copy.top, context):
+    for path in files:
         target = copy.of(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         if path.is_symlink():
@@ -184,7 +191,7 @@ def _link_what_it_names(copy: Copy, file: Path) -> None:
             continue
         found = [real]
         if real.is_relative_to(copy.top) and real.suffix != ".whl":
-            found = [*real.glob("*.whl"), *real.glob("*/*.whl"), *real.glob("*/index.html")]
+            found = [each for pattern in _OF_AN_INDEX for each in real.glob(pattern)]
         for each in found:
             above = copy.of(each).parent
             if not os.path.lexists(copy.of(each)) and above.resolve() == above:

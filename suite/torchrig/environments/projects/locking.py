@@ -15,7 +15,7 @@ from torchrig.environments.projects.code_wheel import code_wheel
 from torchrig.environments.projects.copies import Copy, copy_of, is_modified
 from torchrig.environments.projects.local_wheels import pin_of, requirements_of, wheel_of
 from torchrig.environments.projects.project import Project
-from torchrig.environments.projects.reading import reader_for
+from torchrig.environments.projects.reading import only_files, reader_for
 from torchrig.environments.projects.settings import Rules, applying, is_package
 from torchrig.environments.secrets import without_credentials
 from torchrig.environments.sources.interface import EnvironmentSpec
@@ -47,7 +47,7 @@ def packages_of(
     assert spec.project is not None
     project, key = spec.project, fingerprint(spec.python, target, str(context.cache))
     if key not in project.locked:
-        with copy_of(project, context) as copy:
+        with copy_of(project, context, only_files(project, target)) as copy:
             try:
                 project.locked[key] = _read(copy, spec, target, context, renew)
             except RigError as error:
@@ -61,8 +61,7 @@ def _read(
 ) -> Packages:
     project = copy.project
     reader = reader_for(copy, target, context)
-    if not reader.is_lock and "told" not in project.locked:
-        project.locked["told"] = True
+    if not reader.is_lock:
         cause = (
             "leaves versions open, so it" if project.file else f"has no lock, so {reader.file.name}"
         )

@@ -13,7 +13,13 @@ from packaging.version import Version
 
 from torchrig.environments.pins import Pin, Platform, origin_of
 from torchrig.environments.projects.copies import Copy
-from torchrig.environments.projects.project import PYPROJECT, allows, read_toml, table
+from torchrig.environments.projects.project import (
+    PYPROJECT,
+    allows,
+    allows_python,
+    read_toml,
+    table,
+)
 from torchrig.environments.projects.settings import (
     ALL,
     NONE,
@@ -68,7 +74,7 @@ def _is_for(package: dict[str, Any], target: Platform, extras: frozenset[str]) -
     markers = package.get("markers", "")
     if isinstance(markers, dict):  # by group; one that is left out has no condition
         markers = [markers.get(group, "") for group in package.get("groups", markers)]
-    return allows(package.get("python-versions", "*"), target.full_python) and any(
+    return allows_python(package.get("python-versions", "*"), target.full_python) and any(
         target.satisfies(marker, extra=extra)
         for marker in ([markers] if isinstance(markers, str) else markers)
         for extra in extras or [""]
@@ -112,7 +118,7 @@ def _needs(
             if (
                 name != "python"
                 and (not each.get("optional") or name in optional)
-                and allows(each.get("python", "*"), target.full_python)
+                and allows_python(each.get("python", "*"), target.full_python)
                 and target.satisfies(platform)
                 and any(target.satisfies(each.get("markers"), extra=e) for e in ("", *extras))
             ):

@@ -67,7 +67,7 @@ class Project:
             minor
             for minor in _MINORS
             if any(
-                all(allows(str(each), f"3.{minor}.{patch}") for each in wanted if each)
+                all(allows_python(str(each), f"3.{minor}.{patch}") for each in wanted if each)
                 for patch in range(30)
             )
         ]
@@ -78,10 +78,16 @@ def allows(constraint: str, version: str) -> bool:
     return any(each.contains(version, prereleases=True) for each in alternatives(constraint))
 
 
+def allows_python(constraint: str, version: str) -> bool:
+    """To Poetry a bare 3.11 is any of its patch releases."""
+    return allows(re.sub(r"^\s*(3\.\d+)\s*$", r"\1.*", constraint), version)
+
+
 def alternatives(constraint: str) -> list[SpecifierSet]:
     def standard(clause: re.Match[str]) -> str:
         sign, version = clause[1] or "==", clause[2]
         if sign not in ("^", "~"):
+            version = version.removesuffix(".*") if sign[0] in "<>" else version
             return f"{'==' if sign == '=' else sign}{version}"
         numbers = [int(each) for each in re.findall(r"\d+", version)[:3]]
         first = next((k for k, number in enumerate(numbers) if number), len(numbers) - 1)

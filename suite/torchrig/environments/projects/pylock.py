@@ -42,6 +42,7 @@ def from_uv_lock(copy: Copy, target: Platform, context: BuildContext) -> list[Pi
             if "No interpreter found" not in str(error) and not context.offline:
                 raise
             # An image may have a Python that this machine lacks.
+            context.say("uv.lock is taken as it is: uv could not check it against pyproject.toml.")
             frozen = "--frozen", "--python", sys.executable
             context.uv("read uv.lock", *export, *frozen, folder=copy.folder)
     except BuildError as error:

@@ -12,9 +12,9 @@ from torchrig.environments.pins import Pin, Platform
 from torchrig.environments.projects.compiling import compiled
 from torchrig.environments.projects.copies import Copy, workspace_of
 from torchrig.environments.projects.poetry import from_poetry_lock
-from torchrig.environments.projects.project import PYPROJECT, read_toml, table
+from torchrig.environments.projects.project import PYPROJECT, Project, read_toml, table
 from torchrig.environments.projects.pylock import from_pylock, from_uv_lock
-from torchrig.environments.projects.requirement_files import Scanned, scan
+from torchrig.environments.projects.requirement_files import Scanned, for_uv, scan
 from torchrig.environments.projects.settings import (
     ALL,
     NONE,
@@ -63,6 +63,15 @@ def reader_for(copy: Copy, target: Platform, context: BuildContext) -> Reader:
     return Reader(file, scanned.is_pinned, rules, read, tuple(scanned.texts.values()))
 
 
+def only_files(project: Project, target: Platform) -> list[Path]:
+    """Those of a requirements file that installs no local package. It may lie in any folder."""
+    file = project.file
+    if not file or project.commit or file.suffix in (".toml", ".py") or file.name in FILES[:3]:
+        return []
+    scanned = scan(file, target)
+    return [] if scanned.paths or project.extras or project.groups else list(scanned.texts)
+
+
 def _file(copy: Copy, target: Platform) -> Path:
     folder = copy.folder
     at = f" at {copy.project.commit[:12]}" if copy.project.commit else ""
@@ -105,8 +114,8 @@ def _required(
 ) -> list[Pin]:
     for path, text in scanned.texts.items():
         if path.resolve().is_relative_to(copy.root):  # in one encoding, with one kind of line end
-            path.write_text(text, "utf-8")
-    arguments: list[str | Path] = [file, "--index-strategy", str(rules.strategy)]
+            path.write_text(for_uv(text), "utf-8")
+    arguments: list[str | Path] = [file, "--index-strategy", str(rules.strategy), *scanned.flags]
     if copy.project.extras or copy.project.groups:
         arguments += [copy.folder / PYPROJECT, *_choices(copy)]
     start = scanned.start(file, copy.of(copy.top))

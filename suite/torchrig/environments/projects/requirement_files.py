@@ -30,6 +30,7 @@ class Scanned:
     requirements: list[Requirement] = field(default_factory=list)
     hashes: dict[str, list[str]] = field(default_factory=dict)
     paths: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
 
     @property
     def is_pinned(self) -> bool:
@@ -66,8 +67,10 @@ def scan(file: Path, target: Platform) -> Scanned:
             index = Index(os.path.expandvars(value), flat=flat, default=default)
             is_beside = os.path.exists(folder / index.address)  # as pip looks for it
             found.indexes.append(located(index, folder) if is_beside else index)
-        elif name in ("", "-e", "--editable") and value.startswith("."):
-            found.paths.append(re.split(r"\[| ;| --", value)[0])
+        elif name == "--pre":
+            found.flags.append("--prerelease=allow")
+        elif name in ("", "-e", "--editable") and (path := _path_in(value, bool(name))):
+            found.paths.append(path)
         elif not name:
             with suppress(InputError):  # uv says what is wrong with it, and where
                 for each in applying([re.split(r"\s--", line)[0]], target):
@@ -75,6 +78,18 @@ def scan(file: Path, target: Platform) -> Scanned:
                     if hashes := re.findall(r"--hash[=\s]+sha256:(\w+)", line):
                         found.hashes[canonicalize_name(each.name)] = hashes
     return found
+
+
+def _path_in(requirement: str, is_editable: bool) -> str | None:
+    place = re.split(r"\[| ;| --", re.sub(r"^[\w.\[\],-]+\s*@\s*", "", requirement))[0]
+    is_path = is_editable or place.startswith(".") or "/" in place or place.endswith(".whl")
+    path = local_path(os.path.expandvars(place))
+    return str(path) if is_path and path else None
+
+
+def for_uv(text: str) -> str:
+    """pip takes `-e` before a git address too."""
+    return re.sub(r"(?m)^[ \t]*(-e|--editable)[ \t=]*(?=git\+)", "", text)
 
 
 def _lines(file: Path, texts: dict[Path, str]) -> Iterator[tuple[Path, str]]:

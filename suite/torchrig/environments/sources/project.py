@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from torchrig.environments.named import Named
 from torchrig.environments.projects import git
-from torchrig.environments.projects.project import Project
+from torchrig.environments.projects.project import PYPROJECT, Project
 from torchrig.environments.sources.interface import EnvironmentSpec, Source
 from torchrig.environments.spec_syntax import ParsedSpec
 from torchrig.errors import InputError
@@ -31,6 +31,7 @@ def read(parsed: ParsedSpec, _named: Mapping[str, Named]) -> EnvironmentSpec | N
     top = git.top_of(folder)
     if revision and not top:
         raise InputError(f"rev needs a git repository, and {folder} is not in one.")
+    folder = _home_of(path, top) if is_file else folder
     extras, groups, packages = (
         tuple(
             sorted(
@@ -50,6 +51,19 @@ def read(parsed: ParsedSpec, _named: Mapping[str, Named]) -> EnvironmentSpec | N
         revision = revision[:_SHORT_COMMIT]
     label = path.name + (f"@{revision}" if revision else "")
     return EnvironmentSpec(label, python=project.python(), project=project)
+
+
+def _home_of(file: Path, top: Path | None) -> Path:
+    """The folder of the code that a requirements file is for, which may be above its own."""
+    here = Path.cwd().resolve()
+    is_below = file.is_relative_to(here) and (not top or here.is_relative_to(top))
+    above = file.parent.parent if file.parent.name.startswith("req") else file.parent
+    for folder in (
+        each for each in file.parents if each.is_relative_to(top or (here if is_below else above))
+    ):
+        if (folder / PYPROJECT).exists() or (folder / "setup.py").exists():
+            return folder
+    return here if is_below else top or file.parent
 
 
 SOURCE = Source(read, ("project:DIR", "requirements:FILE"))
