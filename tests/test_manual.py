@@ -78,8 +78,9 @@ def folder(here):
     shutil.copy(ROOT / "examples/planted-slowdown/suite.yaml", here)
     for name in ("mild", "severe"):
         shutil.copytree(ROOT / "examples/planted-slowdown" / name, here / name)
-    for name in ("my_package", "weights", "pt", "tests", "data"):
+    for name in ("my_package", "weights", "pt", "tests", "data", "examples"):
         (here / name).mkdir()
+    shutil.copy(ROOT / "examples/known-changes.yaml", here / "examples")
     (here / "tests/test_it.py").write_text("def test_conv(benchmark): pass")
     (here / "programs.yaml").write_text(blocks("yaml", ROOT / "docs/programs.md")[0])
     for name in ("train.py", "evaluate.py", "prompts.txt"):
