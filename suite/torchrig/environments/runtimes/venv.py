@@ -9,11 +9,13 @@ from torchrig.atomic import atomic_path
 from torchrig.environments import usage
 from torchrig.environments.context import BuildContext, require_disk
 from torchrig.environments.locks import Lock, install, locks_for
+from torchrig.environments.pins import entries_of
 from torchrig.environments.runtimes.interface import Builder, Built, Removed
 from torchrig.environments.runtimes.python import LocalRuntime
 from torchrig.environments.runtimes.venv_layers import LOCK, link_shared
 from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import require_local_device
+from torchrig.environments.wheels import PLACEHOLDER
 from torchrig.errors import BuildError
 from torchrig.hashing import fingerprint
 
@@ -54,7 +56,7 @@ def _folder(spec: EnvironmentSpec, lock: Lock, context: BuildContext) -> Path:
 
 
 def _build(spec: EnvironmentSpec, lock: Lock, context: BuildContext) -> Path:
-    """Return its interpreter. A venv counts as built only once torch has imported in it."""
+    """Return its interpreter. A venv counts as built only once its torch has imported."""
     folder = _folder(spec, lock, context)
     python, ready = folder / "bin" / "python", folder / "ready"
     usage.use(folder.name, context)
@@ -75,14 +77,18 @@ def _build(spec: EnvironmentSpec, lock: Lock, context: BuildContext) -> Path:
             rest = lock.only(lambda name: name not in shared)
             require_disk(folder.parent, rest.text)
             install(rest, spec, context, "--python", python, "--compile-bytecode")
-            done = subprocess.run(
-                [python, "-I", "-c", "import torch"], capture_output=True, text=True
-            )
-            if done.returncode:
-                raise BuildError(f"torch does not import in {spec.label}:\n{done.stderr.strip()}")
+            # The import would be half of the wait after an edit.
+            if "torch" not in shared or any(PLACEHOLDER not in e for e in entries_of(rest.text)):
+                _import_torch(python, spec)
             (folder / LOCK).write_text(lock.text)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         ready.touch()
     return python
+
+
+def _import_torch(python: Path, spec: EnvironmentSpec) -> None:
+    done = subprocess.run([python, "-I", "-c", "import torch"], capture_output=True, text=True)
+    if done.returncode:
+        raise BuildError(f"torch does not import in {spec.label}:\n{done.stderr.strip()}")
