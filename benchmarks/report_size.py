@@ -113,7 +113,9 @@ def time_page(path: Path, chromium: str) -> dict[str, float]:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        browser = playwright.chromium.launch(executable_path=chromium)
+        # A plot is drawn only in view, and a case's own has to be.
+        page = browser.new_page(viewport={"width": 1280, "height": 1080})
         steps: dict[str, tuple[Any, str]] = {
             "open": (lambda: page.goto(path.as_uri()), "#table tbody tr"),
             "first plot": (page.locator("#trend .plot").scroll_into_view_if_needed, "g .point"),

@@ -35,13 +35,14 @@ function measurementsOf({ arms = [] }) {
     figures && h("td", { class: "whole" }, (side.metrics ?? []).map(figure)),
     h("td", { class: "quiet wide" }, side.conditions),
   ));
-  const troubles = arms.filter((side) => side.reason || side.traceback).map((side) => [
-    h("h3", {}, `${side.arm}: ${side.status}`),
-    [side.reason, side.traceback].map((text) => text && h("pre", {}, text)),
-  ]);
   const head = heads("Arm", "Status", ...(figures ? ["Figures, with 95% intervals"] : []), "Conditions");
-  return h("div", {}, h("h3", {}, "Measurements"), grid("Measurements", head, h("tbody", {}, rows)), ...troubles);
+  return h("div", {}, h("h3", {}, "Measurements"), grid("Measurements", head, h("tbody", {}, rows)));
 }
+
+const troublesOf = ({ arms = [] }) => arms.filter((side) => side.reason || side.traceback).map((side) => [
+  h("h3", {}, `${side.arm}: ${side.status}`),
+  [side.reason, side.traceback].map((text) => text && h("pre", {}, text)),
+]);
 
 function roundsOf({ arms = [], unit }) {
   const timed = arms.filter((side) => side.rounds);
@@ -74,12 +75,13 @@ function caseDetails(index) {
     shown.about && h("p", { class: "quiet" }, shown.about),
     (shown.warnings ?? []).map((warning) => h("p", { class: "alert" }, warning)),
     comparisonsOf(index),
+    troublesOf(shown),
     checksOf(index),
     conformanceOf(index),
     shown.curves && curveViews(index),
-    measurementsOf(shown),
     roundsOf(shown),
     shown.sustained && [h("h3", {}, "Sustained run"), sustainedView(shown.sustained)],
+    measurementsOf(shown),
     shown.commands && [
       h("h3", {}, "Run it again"),
       h("p", { class: "quiet" }, "Run this in the folder that the run was started in."),
