@@ -25,13 +25,15 @@ from torchrig.catalog.conformance import operator_of
 from torchrig.catalog.operators import OPERATORS
 from torchrig.environments.releases import KNOWN
 from torchrig.report.figures import change
+from torchrig.results.baseline import paired_anew
 from torchrig.results.document import Change, Result
 from torchrig.results.files import read_result
+from torchrig.stats.verdicts import FIRST_LOOK
 
 Entry = dict[str, Any]
 
 PAIRS = 5
-MARGIN = "10%"  # twice the usual one, so that most cases are decided at the first look
+MARGIN = "10%"  # twice the usual one, so that most cases are decided in a few rounds
 MUCH_SLOWER = 1.5  # a slowdown that is worth confirming
 _MOST_CONFIRMED = 14  # of the slowdowns, the largest first
 _TURNS = 3  # that the two releases take with a slowdown's script
@@ -54,12 +56,17 @@ def finished(folder: Path, *words: str) -> Result:
     return read_result(path)
 
 
-def pair_of(out: Path, old: str, new: str) -> dict[str, Any]:
-    arms = "-e", old, "-e", new
-    checked = finished(out / f"{old}-{new}" / "conformance", "check", "conformance", *arms)
-    timed = finished(
-        out / f"{old}-{new}" / "operators", "run", "operators", *arms, "--margin", MARGIN
-    )
+def timed_together(out: Path, releases: Sequence[str]) -> Result:
+    """One run serves every pair, since each release makes the same rounds beside the others."""
+    arms = [word for each in releases for word in ("-e", each)]
+    flags = "--margin", MARGIN, "--rounds", str(FIRST_LOOK)
+    return finished(out / "operators", "run", "operators", *arms, *flags)
+
+
+def pair_of(out: Path, together: Result, old: str, new: str) -> dict[str, Any]:
+    folder = out / f"{old}-{new}" / "conformance"
+    checked = finished(folder, "check", "conformance", "-e", old, "-e", new)
+    timed: Result = {**together, "comparisons": paired_anew(together, [(old, new)], PAIRS)}
     outputs = [each for each in checked["comparisons"] if each["metric"] == "outputs"]
     return {
         "old": old,
@@ -122,8 +129,16 @@ def confirm_speeds(pairs: Sequence[dict[str, Any]], out: Path) -> None:
             if total >= max(MUCH_SLOWER, lasting.get(entry["operator"], (0,))[0]):
                 lasting[entry["operator"]] = total, entry, pair
     for _, entry, pair in sorted(lasting.values(), key=lambda each: -each[0])[:_MOST_CONFIRMED]:
-        timed = out / "{old}-{new}".format(**pair) / "operators"
-        words = ["export", str(timed), "--case", entry["case"], "--to", "script"]
+        words = [
+            "export",
+            str(out / "operators"),
+            "--arm",
+            pair["new"],
+            "--case",
+            entry["case"],
+            "--to",
+            "script",
+        ]
         script = subprocess.run(
             [*TORCHRIG, *words], capture_output=True, text=True, check=True
         ).stdout
@@ -158,7 +173,8 @@ def main() -> None:
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     if not options.compact:
-        pairs = [pair_of(options.out, *each) for each in pairwise(options.releases)]
+        together = timed_together(options.out, options.releases)
+        pairs = [pair_of(options.out, together, *each) for each in pairwise(options.releases)]
         for pair in pairs:
             confirm_values(pair, options.releases[-1])
         confirm_speeds(pairs, options.out)

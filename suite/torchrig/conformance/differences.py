@@ -21,6 +21,12 @@ _ENDINGS = {"failed": "raises", "crashed": "crashes:", "timeout": "hangs:"}
 _FAULTS = ("crashed", "timeout")
 # What an error's text has of its sample, and not of its cause: names, numbers, shapes and dtypes.
 _INCIDENTAL = re.compile(r"'\w+'|\[[^\]]*\]|\([^)]*\)|\d|\b[A-Z][A-Za-z]+\b|torch\.\w+|\W")
+# What the worker has put around a part's path tells what sort of value it is.
+_SORTS = {
+    "torch.tensor(": "a number", "len(": "a list", "sorted(": "a dict", "type(": "an object",
+    ".to_dense()": "a sparse tensor", ".dequantize()": "a quantized tensor",
+}
+_WRAPPING = re.compile(r"^[\w.]+\(|(, dtype=.*|\.to_dense\(|\.dequantize\()?\)(\.__name__)?$")
 _CAUSE_LENGTH = 60
 _OF_A_DEVICE = re.compile(r"(?i)not implemented|could not run|not support|cpu|cuda|device")
 
@@ -95,9 +101,15 @@ def _of_other_parts(sample: Sample, before: Part | None, after: Part | None) -> 
     """One arm changes an input, or gives another sort of result."""
     paths = [each["path"] if each else "" for each in (before, after)]
     if not (name := next((each for each in paths if each in sample.inputs), None)):
-        return Difference(sample, "form", "result", ("one sort of result", "another"), "sort")
+        sorts = _both(_sort_of, *paths)
+        shown = min((_WRAPPING.sub("", each) for each in paths if each), key=len)
+        return Difference(sample, "form", f"repr({shown})", sorts, "sort")
     seen = _both(lambda path: "changed" if path == name else "as it was", *paths)
     return Difference(sample, "form", name, seen, "input")
+
+
+def _sort_of(path: str) -> str:
+    return next((sort for mark, sort in _SORTS.items() if mark in path), "a tensor or text")
 
 
 def of_draws(sample: Sample, old: Evaluation, new: Evaluation) -> Difference | None:

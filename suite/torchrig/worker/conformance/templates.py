@@ -12,6 +12,7 @@ import unittest
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import import_module
+from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
@@ -25,6 +26,11 @@ from torchrig.worker.conformance.parts import array_of, name_of
 from torchrig.worker.conformance.spelling import Speller
 from torchrig.workloads.inputs import MAKERS
 
+# Torch's tests import these, which no environment need have. OpInfo itself makes no use of them.
+_IMPORTED: dict[str, dict[str, Any]] = {
+    "expecttest": {"TestCase": unittest.TestCase, "ACCEPT": False},
+    "yaml": {"SafeLoader": object, "SafeDumper": object},
+}
 _BASE_DTYPES = (torch.float32, torch.complex64, torch.int64)
 _MOST_SAMPLES, _MOST_KEPT = 600, 64  # of one entry
 _MOST_ELEMENTS = 8192  # in all the inputs of a template
@@ -39,9 +45,10 @@ _MODULE = """def module(new):
 
 
 def _op_db() -> list[Any]:
-    # Torch's tests derive from this package's TestCase, and OpInfo uses nothing else of it.
-    stand_in: Any = sys.modules.setdefault("expecttest", types.ModuleType("expecttest"))
-    stand_in.TestCase, stand_in.ACCEPT = unittest.TestCase, False
+    for name, contents in _IMPORTED.items():
+        if name not in sys.modules and not find_spec(name):
+            sys.modules[name] = types.ModuleType(name)
+            vars(sys.modules[name]).update(contents)
     return list(import_module("torch.testing._internal.common_methods_invocations").op_db)
 
 
