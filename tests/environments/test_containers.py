@@ -115,5 +115,5 @@ def test_a_torch_layer_is_shared_and_goes_with_its_last_image(engine, here):
     assert len(layers() - before) == 1
     assert len(torchrig("clean", "-e", plain, *flags).json["removed"]) == 1
     assert len(layers() - before) == 1
-    assert len(torchrig("clean", "-e", more, *flags).json["removed"]) == 2
+    assert len(torchrig("clean", "-e", more, *flags).json["removed"]) == 3
     assert layers() == before
