@@ -260,3 +260,12 @@ def test_a_finding_is_shown_once_as_soon_as_it_is_decided_and_the_time_left_fall
     assert shown == [(8, "  x in b: 2.0 times slower (2.00–2.00)")]
     assert left[4:] == sorted(left[4:], reverse=True)
     assert left[-1] > 0
+
+
+def test_a_ratio_against_a_floor_is_not_shown_early(tmp_path):
+    run_state, _ = run(tmp_path, ScriptedPool(dict(TWINS)), sustain=0)
+    record = run_state.cases["x"]
+    for label, leaked in (("a", 0), ("b", 50_000)):
+        record.arms[label].samples["leak"] = [leaked] * record.done
+    entry = {"case": "x", "arms": {"b": {"status": "ok"}}}
+    assert list(early_findings(entry, run_state, set())) == ["  x in b: leak larger"]

@@ -43,4 +43,9 @@ def _changes(baseline: ArmRecord, candidate: ArmRecord, rule: Rule) -> Iterator[
             ratio, low, high = exponentiated(seen)
             what = "" if metric.name == TIME else f"{metric.name.replace('_', ' ')} "
             size = change(metric.cost_ratio(ratio), metric.worse, metric.better)
-            yield f"{what}{size} ({ratio_interval(low, high)})"
+            samples = [e for arm in (baseline, candidate) for e in arm.samples.get(metric.name, ())]
+            if samples and min(samples) < getattr(metric, "floor", 0):
+                # A ratio against the floor is no ratio of the two figures.
+                yield f"{what}{metric.worse if metric.cost_ratio(ratio) > 1 else metric.better}"
+            else:
+                yield f"{what}{size} ({ratio_interval(low, high)})"

@@ -15,7 +15,7 @@ from torchrig.conformance.samples import Sample
 from torchrig.conformance.unspecified import Rules
 from torchrig.conformance.variants import in_dtype
 
-_MOST_TRIES, _MOST_HARMLESS, _MOST_COMPILED = 250, 30, 3
+_MOST_TRIES, _MOST_HARMLESS, _MOST_COMPILED = 150, 12, 3
 _FEW = 12  # elements, which are then made plain one value at a time
 
 Steps = Callable[[Difference, Rules], Iterator[Sample]]

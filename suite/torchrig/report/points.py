@@ -38,6 +38,7 @@ _WHERE = {
     FIRST_TOKEN.name: " to its first token",
     PER_TOKEN.name: " for each token",
 }
+_HAS = ("has a regression", "has changed", "has a fix that changes its results")  # by gravity
 _NO_CHANGE = 0.0005  # it would be written as 0.0%
 _REPAIR = "repair or leave out the cases that the baseline can't run"
 _ONE_RUN = "measure both sides in one run, with an -e for each"
@@ -103,9 +104,10 @@ def _checked(finding: Finding) -> Iterator[Point]:
             own = " than in eager mode" * ("eager" in each.what)
             clause = f"{name} gives other outputs{own}"
             weight = float(not own)
-            if (row := finding.checks.get(OUTPUTS.name)) and "findings" in row:
+            if (row := finding.checks.get(OUTPUTS.name)) and "findings" in row and not own:
                 use, gravity = priority(row)
-                clause = f"{name}{', which your cases call,' * ('called' in row)} has changed"
+                clause = f"{name}{', which your cases call,' * ('called' in row)} "
+                clause += _HAS[min(gravity, len(_HAS) - 1)]
                 weight = -use - gravity / 10
             yield Point(MISMATCHED, cases, OUTPUTS.name, clause, text, weight=weight)
         elif each.outcome == UNCHECKED:
