@@ -52,6 +52,7 @@ def _breaks(old: Sequence[Any] | None, new: Sequence[Any] | None) -> Iterator[st
         return
     now, kinds = {name: (kind, default) for name, kind, default in new}, {e[1] for e in new}
     places = [[name for name, kind, _ in each if kind in _POSITIONAL] for each in (old, new)]
+    moved = [e for at, e in enumerate(places[0]) if e in places[1] and places[1].index(e) != at]
     for name, kind, default in (each for each in old if not each[1].startswith("VAR")):
         if name not in now:
             if _ANY_KEYWORD not in kinds and kind != _POSITIONAL[0] and name not in ("self", "cls"):
@@ -59,8 +60,8 @@ def _breaks(old: Sequence[Any] | None, new: Sequence[Any] | None) -> Iterator[st
             continue
         if kind in _POSITIONAL and now[name][0] not in _POSITIONAL:
             yield from [f"`{name}` must be given by keyword"] * (_ANY_POSITIONAL not in kinds)
-        elif kind in _POSITIONAL and places[0].index(name) != places[1].index(name):
-            yield f"`{name}` has moved"
+        elif [name] == moved[:1]:
+            yield f"`{name}` has moved" + f", with {len(moved) - 1} more" * (len(moved) > 1)
         if default is not None and now[name][1] is None:
             yield f"`{name}` must be given"
         elif default is not None and not _is_same(default, now[name][1]):
@@ -73,7 +74,9 @@ def _breaks(old: Sequence[Any] | None, new: Sequence[Any] | None) -> Iterator[st
 
 
 def _is_same(old: str, new: str) -> bool:
-    """0 and 0.0 are, and so are a list and a tuple."""
+    """0 and 0.0 are, and so are a list and a tuple. An object was only a mark for no value."""
+    if old.startswith("<") and ":" not in old:
+        return True
     plain = str.maketrans("[]", "()", ", ")
     return old.removesuffix(".0").translate(plain) == new.removesuffix(".0").translate(plain)
 

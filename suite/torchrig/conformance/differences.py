@@ -23,11 +23,15 @@ _FAULTS = ("crashed", "timeout")
 _INCIDENTAL = re.compile(r"'\w+'|\[[^\]]*\]|\([^)]*\)|\d|\b[A-Z][A-Za-z]+\b|torch\.\w+|\W")
 # What the worker has put around a part's path tells what sort of value it is.
 _SORTS = {
-    "torch.tensor(": "a number", "len(": "a list", "sorted(": "a dict", "type(": "an object",
-    ".to_dense()": "a sparse tensor", ".dequantize()": "a quantized tensor",
+    "torch.tensor(": "a number",
+    "len(": "a list",
+    "sorted(": "a dict",
+    "type(": "an object",
+    ".to_dense()": "a sparse tensor",
+    ".dequantize()": "a quantized tensor",
 }
 _WRAPPING = re.compile(r"^[\w.]+\(|(, dtype=.*|\.to_dense\(|\.dequantize\()?\)(\.__name__)?$")
-_CAUSE_LENGTH = 60
+_CAUSE_WORDS = 5  # the rest of a message usually describes the inputs
 _OF_A_DEVICE = re.compile(r"(?i)not implemented|could not run|not support|cpu|cuda|device")
 
 
@@ -70,7 +74,7 @@ def of_status(
         return Difference(sample, "crash" if before in _FAULTS else "error", "", seen, "", True)
     if across_devices and _OF_A_DEVICE.search(new["reason"]):
         return Difference(sample, "error", "", seen, LACKING, is_harmless=True)
-    cause = _INCIDENTAL.sub("", new["reason"])[:_CAUSE_LENGTH]
+    cause = " ".join(_INCIDENTAL.sub(" ", new["reason"]).split()[:_CAUSE_WORDS])
     return Difference(sample, "error", "", seen, f"raises {cause}")
 
 

@@ -22,6 +22,7 @@ from torchrig.protocol import Evaluation, Part
 
 _JITTERS = 4  # how many times the effect of the jitter, which is itself past real rounding
 _ERRORS = 10  # how many times another error a difference must be, to be of another nature
+_NOT_FINITE = (kinds.INFINITE, kinds.NAN, kinds.MASKED)
 _HEADROOM = 4
 _GARBAGE = 0.1  # a share of an element's size: with so much noise it has no digit to keep
 
@@ -91,7 +92,7 @@ def _past_rounding(
     floor = floor * np.minimum(1, _input_sizes(sample, part))
     largest, tiny, _ = limits(part["dtype"])
     marked: Values = distance(a, b) > share * scale + floor + max(tiny, tolerance.tiny)
-    overflows = sample.kind == kinds.LARGE and not sample.elementwise
+    overflows = not sample.elementwise and sample.kind not in _NOT_FINITE
     if (
         sample.gradient or overflows or a.dtype.kind == "c"
     ):  # one way not to be finite is like another

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from torchrig.conformance import kinds
 from torchrig.conformance.arms import Arm
-from torchrig.conformance.arrays import COMPLEX, DTYPES
+from torchrig.conformance.arrays import COMPLEX, DTYPES, HALVES
 from torchrig.conformance.differences import Difference
 from torchrig.conformance.findings import finding, kind_of, warning_finding
 from torchrig.conformance.forms import forms_of, usable
@@ -20,6 +20,7 @@ from torchrig.protocol import Evaluation, Warned
 from torchrig.results.document import Change
 
 _TRIED = 3  # of the samples that show one change, before it is put down to chance
+_DRIFT = 0.5  # of a value's size
 _SPELT = 12  # characters that an element takes in a script
 _BY_KIND = ("values", "gradient")
 
@@ -141,7 +142,15 @@ def _key(difference: Difference, kind: str) -> object:
 
 
 def _shows_the_same(one: Difference, other: Difference) -> bool:
-    return one.is_like(other) and one.seen == other.seen
+    return one.is_like(other) and (one.seen == other.seen or all(map(_is_drift, (one, other))))
+
+
+def _is_drift(difference: Difference) -> bool:
+    """Whether it looks like the error of a sum in 16 bits, which inputs of any kind may show."""
+    if not (found := difference.suspect) or found.precision not in HALVES:
+        return False
+    old, new = (complex(each[found.worst]) for each in (found.old, found.new))
+    return abs(old - new) < _DRIFT * min(abs(old), abs(new))
 
 
 def _example(group: Sequence[Difference], judge: Judge) -> Difference | None:

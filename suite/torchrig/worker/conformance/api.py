@@ -72,7 +72,7 @@ def _described(module: Any, name: str) -> dict[str, Any]:
     return {
         "name": name,
         "parameters": _parameters(value) if code else None,
-        "raises": bool(code) and _only_raises(code),
+        "raises": bool(code) and _only_raises(code) and not _is_abstract(name, code),
         "deprecated": next(iter(on_sight), None) or marked or (code and _deprecation(function)),
     }
 
@@ -93,12 +93,16 @@ def _text(value: Any) -> str:
     if callable(value) and hasattr(value, "__name__"):
         return str(value.__name__)
     is_plain = isinstance(value, _PLAIN) or value is None
-    return repr(value)[:200] if is_plain else f"a {type(value).__name__}"
+    return repr(value)[:200] if is_plain else f"<{type(value).__name__}>"
 
 
 def _only_raises(code: Any) -> bool:
     names = {each.opname for each in dis.get_instructions(code)}
     return "RAISE_VARARGS" in names and not any("RETURN" in e or "YIELD" in e for e in names)
+
+
+def _is_abstract(name: str, code: Any) -> bool:
+    return "." in name and "NotImplementedError" in code.co_names
 
 
 def _deprecation(function: Any) -> str | None:
