@@ -1,4 +1,4 @@
-"""How often `torchrig check` is wrong, and what it costs. See docs/calibration.md."""
+"""How often `torchrig check` is wrong, and what it costs. See docs/figures.md."""
 
 import argparse
 import subprocess

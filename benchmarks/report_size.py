@@ -2,7 +2,7 @@
 
     python benchmarks/report_size.py [CASES ...]
 
-Exits with 1 if a target is missed. docs/reports.md has the figures.
+Exits with 1 if a target is missed. docs/figures.md has the figures.
 """
 
 import os

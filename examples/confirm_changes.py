@@ -1,4 +1,4 @@
-"""Time the large changes of docs/operators.md with nothing but torch and timeit.
+"""Time the large changes of docs/figures.md with nothing but torch and timeit.
 
 Run it with each release's Python in turn, a few times over.
 """

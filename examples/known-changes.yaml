@@ -1,4 +1,4 @@
-# Changes between torch releases whose answers are known. docs/calibration.md has the figures.
+# Changes between torch releases whose answers are known. docs/figures.md has the figures.
 #   torchrig run examples/known-changes.yaml -e 2.13.0 -e 2.14.1 --tag 2.14
 #   torchrig run examples/known-changes.yaml -e 2.7.1 -e 2.8.0 --tag 2.8
 cases:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -13,7 +14,8 @@ from made_projects import commit, git, project
 from results.scripted import FOREIGN, saved, scripted, torchrig
 from rig import ROOT, wheel
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+GUIDES = ROOT / "docs/guides"
 MEASURING = (
     "run",
     "timeit",
@@ -51,17 +53,34 @@ def blocks(language, *pages):
     return [block for page in pages or PAGES for block in pattern.findall(page.read_text())]
 
 
+def example(language, page):
+    return blocks(language, ROOT / "docs/reference" / page)[0]
+
+
+def ci_steps():
+    (spec,) = map(yaml.safe_load, blocks("yaml", GUIDES / "pull-requests.md"))
+    lines = [step.get("run", "") for step in spec["jobs"]["benchmark"]["steps"]]
+    return [line for line in lines if line.startswith("torchrig")]
+
+
+def words_of(line):
+    return tuple(shlex.split(line.partition(">>")[0], comments=True))
+
+
 def commands(program):
-    lines = (line for block in blocks("sh") for line in block.replace("\\\n", "").splitlines())
-    split = (shlex.split(line.partition(">>")[0], comments=True) for line in lines)
-    return [words[words.index(program) + 1 :] for words in split if program in words]
+    """Each once, with the shell variables that the manual sets filled in."""
+    measuring, _ = ci_steps()
+    text = "\n".join([*blocks("sh"), measuring]).replace("\\\n", "")
+    for name, value in re.findall(r"^([A-Z]+)=(\S+)$", text, re.MULTILINE):
+        text = text.replace(f"${name}", value)
+    split = map(words_of, text.splitlines())
+    return sorted({words[words.index(program) + 1 :] for words in split if program in words})
 
 
 def needs_torch(words):
     """Python files and tests are listed inside an environment."""
-    return words[0] in ("ops", "doctor") or bool(
-        {"my_model.py", "tests/", "conformance"} & {*words}
-    )
+    subjects = ("my_model.py", "tests/", "conformance")
+    return words[0] in ("ops", "doctor", "build") or any(w.startswith(subjects) for w in words)
 
 
 def needs_index(words):
@@ -72,9 +91,9 @@ def needs_index(words):
 @pytest.fixture
 def folder(here):
     """What the examples speak of."""
-    (here / "mine.yaml").write_text(blocks("yaml", ROOT / "docs/suites.md")[0])
-    (here / "environments.yaml").write_text(blocks("yaml", ROOT / "docs/environments.md")[0])
-    (here / "my_model.py").write_text(blocks("python", ROOT / "README.md")[0])
+    (here / "mine.yaml").write_text(example("yaml", "suites.md"))
+    (here / "environments.yaml").write_text(example("yaml", "environments.md"))
+    (here / "my_model.py").write_text(example("python", "models.md"))
     shutil.copy(ROOT / "examples/planted-slowdown/suite.yaml", here)
     for name in ("mild", "severe"):
         shutil.copytree(ROOT / "examples/planted-slowdown" / name, here / name)
@@ -82,12 +101,13 @@ def folder(here):
         (here / name).mkdir()
     shutil.copy(ROOT / "examples/known-changes.yaml", here / "examples")
     (here / "tests/test_it.py").write_text("def test_conv(benchmark): pass")
-    (here / "programs.yaml").write_text(blocks("yaml", ROOT / "docs/programs.md")[0])
+    (here / "programs.yaml").write_text(example("yaml", "programs.md"))
     for name in ("train.py", "evaluate.py", "prompts.txt"):
         (here / name).write_text("pass")
     (here / "pt/add_test.py").write_text(ADD_TEST)
     wheel(here / "dist", "torch", "0").rename("dist/torch-2.15.0a0-cp311-cp311-linux_x86_64.whl")
-    for name in (".", "cpu", "cuda", "bench", "results/planted", "shards/1"):
+    results = ("results/planted", "results/speed", "results/values", "shards/1")
+    for name in (".", "cpu", "cuda", "laptop", "server", "bench", *results):
         (here / name).mkdir(parents=True, exist_ok=True)
         shutil.copy(REFERENCE, here / name)
     for name in ("cpu.json", "cuda.json"):
@@ -118,9 +138,7 @@ def test_a_command_of_the_manual_works(folder, words):
 
 
 @pytest.mark.torch
-@pytest.mark.parametrize(
-    "words", sorted({tuple(w) for w in commands("torchrig") if needs_index(w)}), ids=" ".join
-)
+@pytest.mark.parametrize("words", list(filter(needs_index, commands("torchrig"))), ids=" ".join)
 def test_a_command_for_a_project_or_a_package_works(cpu_python, own_index, monkeypatch, words):
     monkeypatch.setenv("UV_INDEX", own_index.address)
     monkeypatch.setenv("UV_DEFAULT_INDEX", USUAL_INDEX)  # for pytest
@@ -130,8 +148,13 @@ def test_a_command_for_a_project_or_a_package_works(cpu_python, own_index, monke
         own_index.add(name, version)
     work = project(Path.cwd(), "torch==2.13.0")
     git(work, "tag", "v1.4", commit(work, {"tests/test_it.py": "def test_it(): pass"}))
-    commit(work, {"bench.py": "import torchrig\n@torchrig.workload\ndef f(): return lambda: 1"})
-    done = torchrig(*words, "--dry-run", "--runtime", "venv")
+    files = {
+        "bench.py": "import torchrig\n@torchrig.workload\ndef f(): return lambda: 1",
+        "benchmarks/encoder.py": blocks("python", GUIDES / "upgrade.md")[0],
+        "train.py": "pass",
+    }
+    commit(work, files)
+    done = torchrig(words[0], "--dry-run", "--runtime", "venv", *words[1:])
     assert done.code == 0, done.err
     assert done.out
 
@@ -144,11 +167,9 @@ def test_its_nox_sessions_and_make_targets_exist():
         assert f"\n{words[0]}:" in (ROOT / "Makefile").read_text()
 
 
-def test_the_commands_of_the_ci_spec_work(folder):
-    (spec,) = map(yaml.safe_load, blocks("yaml", ROOT / "docs/ci.md"))
-    lines = [step.get("run", "") for step in spec["jobs"]["benchmark"]["steps"]]
-    run, report = (shlex.split(x.partition(">>")[0])[1:] for x in lines if x.startswith("torchrig"))
-    assert torchrig(*run, "--dry-run").code == 0
+def test_the_gate_of_the_ci_job_passes_only_what_was_shown(folder):
+    run, report = (words_of(line)[1:] for line in ci_steps())
+    assert f"{run[run.index('--out') + 1]}/result.json" in report
     assert "2.14.1" in torchrig(*report).out
     for lacking in (
         scripted({"a": (100, 104.9)}, peak=1),
@@ -162,11 +183,43 @@ def test_the_commands_of_the_ci_spec_work(folder):
     assert torchrig(*report).code == 0
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_script_that_reads_a_result_prints_the_slower_cases(here, capsys):
+    saved(scripted({"worse": (100, 150), "alike": (100, 100)}), here / "result.json")
+    exec(example("python", "formats.md"), {})
+    assert [line.split()[:2] for line in capsys.readouterr().out.splitlines()] == [
+        ["worse", "time"]
+    ]
+
+
+def test_the_page_of_commands_is_current():
+    generator = runpy.run_path(str(ROOT / "docs/write_commands.py"))
+    assert generator["PAGE"].read_text() == generator["page"](), "run docs/write_commands.py"
+
+
+def links(page):
+    return re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text())
+
+
+def test_the_index_has_every_page():
+    index = ROOT / "docs/README.md"
+    assert {index.parent / name for name, _ in links(index)} == {*PAGES[1:]} - {index}
+
+
+def test_every_page_that_the_code_names_exists():
+    folders = ("suite", "benchmarks", "examples")
+    files = [path for each in folders for path in (ROOT / each).rglob("*") if path.is_file()]
+    texts = (path.read_text() for path in files if path.suffix in (".py", ".yaml", ".html"))
+    named = {name for text in texts for name in re.findall(r"\bdocs/[\w/-]+\.md", text)}
+    assert named
+    assert not [name for name in named if not (ROOT / name).exists()]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    for name, anchor in links(page):
         target = page.parent / name if name else page
         assert target.exists(), name
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            prose = re.sub(r"```.*?```", "", target.read_text().lower(), flags=re.DOTALL)
+            headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]

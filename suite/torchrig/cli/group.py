@@ -41,7 +41,7 @@ def _before_click() -> Iterator[None]:
 _LEAST_ADDRESS_SPACE = 256 << 20
 
 
-_JOBS = {
+JOBS = {
     "Find out whether a change is safe": ("upgrade", "check", "run", "timeit", "exec"),
     "Find the cause of a change": ("reproduce", "bisect", "explain"),
     "Read and share results": ("report", "export", "validate"),
@@ -53,7 +53,7 @@ _JOBS = {
 class _Group(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
-        for job, names in _JOBS.items():
+        for job, names in JOBS.items():
             rows = [
                 (name.ljust(width), self.commands[name].get_short_help_str(limit=200))
                 for name in names

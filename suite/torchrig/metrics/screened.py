@@ -1,4 +1,4 @@
-"""Costs that are too dear to measure in every round. See docs/costs.md.
+"""Costs that are too dear to measure in every round. See docs/explanation/costs.md.
 
 The first round takes one reading of each arm, the screen. Only where the two differ do rounds take
 samples, in new processes, and only those samples get a verdict.

@@ -1,4 +1,4 @@
-"""The rule that turns log ratios, one for each round, into a verdict. See docs/method.md."""
+"""The rule that turns each round's log ratio into a verdict. See docs/explanation/method.md."""
 
 import math
 from collections.abc import Sequence

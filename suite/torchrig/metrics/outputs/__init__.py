@@ -1,1 +1,1 @@
-"""Whether two arms compute the same. `comparison` has the steps, and docs/outputs.md the method."""
+"""Whether two arms compute the same. `comparison` has the steps of docs/explanation/outputs.md."""
