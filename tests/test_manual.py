@@ -130,7 +130,7 @@ def folder(here):
 )
 def test_a_command_of_the_manual_works(folder, words):
     if needs_torch(words):  # in the environment that the tests share
-        text = re.sub(r" (-e|--with) \S+", "", shlex.join(words))
+        text = re.sub(r" -e \S+", " -e cpu", re.sub(r" --with \S+", "", shlex.join(words)))
         words = [*shlex.split(text), "--runtime", "venv"]
     done = torchrig(words[0], *["--dry-run"] * (words[0] in MEASURING), *words[1:])
     assert done.code == 0, done.err
