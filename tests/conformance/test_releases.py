@@ -59,7 +59,7 @@ def test_the_oldest_torch_gives_the_samples_too(python38, cpu_python, here):
     assert ("strides", "change") in seen[names[1]]
     assert ("error", "change") in seen["load"]
     assert ("stream", "change") in seen["multinomial"]
-    assert found["neg"]["verdict"] == "identical"
+    assert found["neg"]["verdict"] in ("identical", "close")  # a NaN may have another sign
 
 
 def test_compiled_code_is_held_against_eager(cpu_python, here):

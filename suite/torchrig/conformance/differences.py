@@ -15,7 +15,7 @@ from torchrig.results.document import Aspect
 Item = TypeVar("Item")
 
 NEXT_DRAW = "torch.rand((), device=device).item()"
-LACKING, SHARING = "lacking", "sharing"  # causes
+LACKING, SHARING, ADVANCING = "lacking", "sharing", "advancing"  # causes
 
 _ENDINGS = {"failed": "raises", "crashed": "crashes:", "timeout": "hangs:"}
 _FAULTS = ("crashed", "timeout")
@@ -120,7 +120,7 @@ def of_draws(sample: Sample, old: Evaluation, new: Evaluation) -> Difference | N
     if old.get("draws") == new.get("draws"):
         return None
     seen = _both(lambda each: each.get("draws", "the seed's first number"), old, new)
-    return Difference(sample, "stream", NEXT_DRAW, seen)
+    return Difference(sample, "stream", NEXT_DRAW, seen, ADVANCING)
 
 
 def of_layout(sample: Sample, old: Sequence[Part], new: Sequence[Part]) -> Difference | None:

@@ -88,7 +88,8 @@ def _past_rounding(
     # Float64 draws other numbers, and a decomposition's gradient loses more than its inputs show.
     is_rough = sample.draws or (rules.factors and sample.gradient)
     share = tolerance.gross if is_rough else tolerance.loose
-    floor = tolerance.loose if is_rough else tolerance.tight
+    cancels = is_rough or (sample.gradient and not sample.elementwise)
+    floor = tolerance.loose if cancels else tolerance.tight
     floor = floor * np.minimum(1, _input_sizes(sample, part))
     largest, tiny, _ = limits(part["dtype"])
     marked: Values = distance(a, b) > share * scale + floor + max(tiny, tolerance.tiny)
@@ -152,6 +153,8 @@ def _is_rounding(sample: Sample, found: Suspect, references: References, gap: Va
     for wide, nudged in zip(wides, references.nudged, strict=True):
         if wide is not None and nudged:
             noise = _moves(found, wide, nudged) * coarser
+            if not sample.elementwise:  # by chance an element may not have moved at all
+                noise = np.where(noise == 0, finite(noise).max(), noise)
             explained |= (noise > _GARBAGE * np.abs(wide)) & (gap <= _ERRORS * noise)
     errors = [distance(in_range(exact, found), widened(each)) for each in (found.old, found.new)]
     least = np.minimum(*errors)

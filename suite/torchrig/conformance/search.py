@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from torchrig.conformance import kinds
 from torchrig.conformance.arms import Arm
 from torchrig.conformance.arrays import COMPLEX, DTYPES, HALVES
-from torchrig.conformance.differences import Difference
+from torchrig.conformance.differences import ADVANCING, Difference
 from torchrig.conformance.findings import finding, kind_of, warning_finding
 from torchrig.conformance.forms import forms_of, usable
 from torchrig.conformance.judging import CLOSE, Judge, Trial
@@ -106,6 +106,8 @@ def _changes(
     groups: dict[object, list[Difference]] = defaultdict(list)
     for each in sorted(differences, key=_plainness):
         groups[_key(each, each.sample.kind)].append(each)
+    if ("stream", "") in groups:  # other draws are the clearer sign of the same change
+        groups["stream", ""] += groups.pop(("stream", ADVANCING), [])
     examples: dict[object, Difference] = {}
     members: dict[object, list[Difference]] = defaultdict(list)
     for group in groups.values():

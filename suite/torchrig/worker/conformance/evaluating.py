@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import resource
 import signal
 import warnings
@@ -23,6 +24,7 @@ from torchrig.worker.devices import DEVICES
 _TEXT_KEPT = 600
 _WAITING = 30  # times the CPU time that a sample may take, for one that sleeps or is kept waiting
 _MOST_BYTES = 2 << 30  # that a sample may allocate on the CPU
+_COLOURS = re.compile(r"\x1b\[\d+m")
 _QUIET = (ResourceWarning, ImportWarning)
 
 _evaluator: _Evaluator | None = None
@@ -99,7 +101,7 @@ class _Evaluator:
             parsed, scope = (kept.code, kept.scope) if kept else (_parsed(code), {})
             found = self._run(parsed, scope, given, values)
         except Exception as error:
-            headline = str(error).strip().partition("\n")[0][:_TEXT_KEPT]
+            headline = _COLOURS.sub("", str(error)).strip().partition("\n")[0][:_TEXT_KEPT]
             found = {"status": "failed", "reason": f"{type(error).__name__}: {headline}"}
         torch.set_default_dtype(torch.float32)
         if torch.get_num_threads() != 1:
