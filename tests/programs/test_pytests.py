@@ -132,6 +132,8 @@ def test_each_fate_of_a_test_is_told_apart(project, here):
     assert len(fates) == 13
     assert rows["test_order"]["reason"].endswith("(only after other tests)")
     assert rows["test_it"]["reason"] == "ModuleNotFoundError: No module named 'gone'"
+    crash = by_id(result)["tests/test_b.py::test_crashes"]["measurements"][1]["traceback"]
+    assert ("in test_crashes" in crash, "_pytest" in crash) == (True, False)
     assert "failed 1 of 4 runs in new" in rows["test_flaky"]["reason"]
     warned = [case for case, row in comparisons(result, "warnings").items() if row["reason"]]
     assert warned == ["tests/test_a.py::test_warns"]
@@ -142,6 +144,39 @@ def test_each_fate_of_a_test_is_told_apart(project, here):
     assert "tests/test_a.py::TestGroup::test_mended is mended" in told
     assert not (here / "seen").exists()
     assert "is a test" in torchrig("explain", "run", "-k", "test_warns", "-y", code=2).err
+
+
+def test_ids_that_change_from_run_to_run_and_a_crash_at_the_end_hide_nothing(project, here):
+    code = """
+        import atexit, os, uuid, pytest
+
+        @pytest.mark.parametrize("path", [__file__])
+        def test_path(new, path):
+            assert not new
+
+        @pytest.mark.parametrize("fails", [lambda new: False, lambda new: new], ids=repr)
+        def test_address(new, fails):
+            assert not fails(new)
+
+        @pytest.mark.parametrize("name", [uuid.uuid4().hex])
+        def test_random(name):
+            pass
+
+        def test_last(new):
+            new and atexit.register(os.abort)
+    """
+    project(test_a=code)
+    torchrig("check", "tests", *VENV, "--out", "run", code=1)
+    rows = comparisons(saved_result(here / "run"), "outputs")
+    fates = {case.partition("::")[2]: row["verdict"] or row["status"] for case, row in rows.items()}
+    assert {fates.pop(name) for name in list(fates) if "random" in name} == {"unchecked"}
+    assert fates == {
+        "test_path[./tests/test_a.py]": "failed",
+        "test_address[<function <lambda>>]": "identical",
+        "test_address[<function <lambda>>-2]": "failed",
+        "test_last": "crashed",
+    }
+    assert rows["tests/test_a.py::test_last"]["reason"].endswith("as pytest was exiting")
 
 
 def test_only_a_test_that_broke_trips_the_gate_in_any_runtime(project, here, runtime):

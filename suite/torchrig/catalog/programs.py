@@ -11,6 +11,7 @@ from typing import Any
 UNTOUCHED = 946_684_800  # the date of every file in a new copy, which shows what a program wrote
 SERIES_KEYS = {"series": "--series", "rates": "--rate", "times": "--time"}  # with their flags
 PYTEST_ARCHIVE = "pytest.tar"
+NOT_COLLECTED = "pytest does not collect it here"
 
 
 def folder_archive(code: str) -> str:

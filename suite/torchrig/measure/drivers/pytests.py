@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import cast
 
+from torchrig.catalog.programs import NOT_COLLECTED
 from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.run_state import CaseRecord, Entry, Outcome
 from torchrig.metrics.new_warnings import new_warnings
@@ -88,7 +89,17 @@ class _Tests:
             failure = cast(Failure, seen[node][0])
             seen[node][:] = [{**failure, "reason": f"{failure['reason']} (only after other tests)"}]
 
+    def _never_run(self) -> dict[str, Outcome]:
+        """It was listed, and then no arm had it. That must not pass for a test that is skipped."""
+        doubt = f"{FLAKY}its id changes from run to run, so it was not run; give it a fixed one"
+        outcomes = {arm.label: Outcome(status="ok") for arm in self._arms}
+        for arm in (each for each in self._arms if each.baseline in outcomes):
+            outcomes[arm.label]["outputs"] = unchecked(doubt)
+        return outcomes
+
     def _judged(self, seen: dict[str, list[Tested]]) -> dict[str, Outcome]:
+        if len(seen) > 1 and all(runs[0].get("reason") == NOT_COLLECTED for runs in seen.values()):
+            return self._never_run()
         failed = {label: _failures(runs) for label, runs in seen.items()}
         broken = {label for label, runs in seen.items() if len(failed[label]) == len(runs)}
         flaky = {

@@ -14,6 +14,7 @@ from functools import partial
 from time import perf_counter_ns
 from typing import Any, Callable, ContextManager
 
+from torchrig.catalog.programs import NOT_COLLECTED
 from torchrig.protocol import Build
 from torchrig.worker import conditions
 from torchrig.worker.building import Builder
@@ -60,7 +61,7 @@ def run_test(build: Build, use: Callable[[Builder], None], fill: int | None = No
     if endings:
         raise Failed(endings[0])
     if builder.reached is None and code in (0, 5):  # 5 is pytest's code for no test
-        raise Unsupported("pytest does not collect it here" if code else "it never calls benchmark")
+        raise Unsupported(NOT_COLLECTED if code else "it never calls benchmark")
     if code:
         raise RuntimeError(f"pytest ended with code {code}; torchrig check shows why")
 

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +24,7 @@ if __name__ == "__main__":
 import pytest
 
 _TEXT_KEPT = 6000
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=[>;,])")
 _SEEN = {"collect": "setup", "config": "setup", "runtest": "step"}
 _INCIDENTAL = (ResourceWarning, ImportWarning)  # of the collector and the import system
 # Options of other plugins that would skip, time, spread out or cut short the tests.
@@ -97,6 +100,9 @@ class Plugin:
         self._chosen, self._tell, self._timer = chosen, tell, timer
         self._files = {os.path.abspath(each) for each in (chosen or {}).values()}
         self._root = os.getcwd()
+        self._places = {self._root: ".", os.environ["TMPDIR"]: "$TMPDIR"}
+        self._ids: dict[str, str] = {}  # by pytest's own, those that are alike in every run
+        self._counts: Counter[str] = Counter()
 
     def run(self, paths: list[str], *flags: str) -> int:
         flags += ("--no-cov",) * bool(find_spec("pytest_cov"))
@@ -146,16 +152,29 @@ class Plugin:
         if not report.passed:
             self._tell(uncollected=report.nodeid, **_ending(report))
 
+    def pytest_itemcollected(self, item: Any) -> None:
+        """A parameter's id may hold the place of this copy, or an object's address."""
+        node = _ADDRESS.sub("", item.nodeid)
+        for place, name in self._places.items():
+            node = node.replace(place.encode("unicode_escape").decode(), name).replace(place, name)
+        if node != item.nodeid:
+            self._counts[node] += 1
+            count = self._counts[node]
+            self._ids[item.nodeid] = node if count == 1 else f"{node[:-1]}-{count}]"
+
+    def _id(self, nodeid: str) -> str:
+        return self._ids.get(nodeid, nodeid)
+
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         if self._chosen is not None:
-            items[:] = [each for each in items if each.nodeid in self._chosen]
+            items[:] = [each for each in items if self._id(each.nodeid) in self._chosen]
 
     def pytest_collection_finish(self, session: Any) -> None:
         self._tell(
             collected=[
                 {
-                    "node": each.nodeid,
+                    "node": self._id(each.nodeid),
                     "file": os.path.relpath(each.path, self._root),
                     "benchmark": "benchmark" in getattr(each, "fixturenames", ()),
                 }
@@ -164,21 +183,22 @@ class Plugin:
         )
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._tell(started=nodeid)
+        self._tell(started=self._id(nodeid))
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed or (report.skipped and not hasattr(report, "context")):  # of a subtest
-            self._tell(ended=report.nodeid, **_ending(report))
+            self._tell(ended=self._id(report.nodeid), **_ending(report))
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        self._tell(finished=nodeid)
+        self._tell(finished=self._id(nodeid))
 
     def pytest_warning_recorded(self, warning_message: Any, when: str, nodeid: str) -> None:
         if not issubclass(warning_message.category, _INCIDENTAL):
             text = str(warning_message.message).strip().replace(f"{self._root}/", "")
             warning = {"category": warning_message.category.__name__, "during": _SEEN[when]}
             file = os.path.relpath(os.path.join(self._root, warning_message.filename), self._root)
-            self._tell(warning={**warning, "text": text[:_TEXT_KEPT]}, node=nodeid, file=file)
+            warning["text"] = text[:_TEXT_KEPT]
+            self._tell(warning=warning, node=self._id(nodeid), file=file)
 
 
 def _ending(report: Any) -> dict[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import platform
+import re
 import sys
 import tempfile
 from importlib.util import find_spec
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from torchrig import protocol
-from torchrig.catalog.programs import PYTEST_ARCHIVE
+from torchrig.catalog.programs import NOT_COLLECTED, PYTEST_ARCHIVE
 from torchrig.protocol import Build, Failure, Tested
 from torchrig.worker.failures import Failed
 from torchrig.worker.programs import printed
@@ -21,6 +22,7 @@ from torchrig.worker.programs.workspace import Workspace
 
 _PLUGIN = Path(__file__).with_name("plugin.py")
 _MOST_WARNINGS = 100  # of one test
+_OWN_FRAME = re.compile(r'\n  File ".*/(_pytest/|pluggy/|pytests/plugin\.py).*')
 
 Event = Any
 
@@ -97,6 +99,7 @@ def _session(
         failure = printed.failure_of(ended, logs, most_seconds)
         for key in ("reason", "traceback"):
             failure[key] = failure[key].replace(f"{workspace.folder}{os.sep}", "")
+        failure["traceback"] = _OWN_FRAME.sub("", failure["traceback"])
         return [json.loads(line) for line in events.read_text().split("\n")[:-1]], failure
 
 
@@ -118,10 +121,16 @@ def _endings(events: list[Event], waiting: dict[str, str], failure: Failure) -> 
         return {**dict.fromkeys(lost or waiting, failure), **ended}
     known = {each["node"] for each in collected}
     for node in waiting.keys() - known - ended.keys():
-        ended[node] = {"status": "unsupported", "reason": "pytest does not collect it here"}
+        ended[node] = {"status": "unsupported", "reason": NOT_COLLECTED}
     for node in started[-1:] if started else known:
         if ended.get(node, {}).get("status") != "failed" and {"finished": node} not in events:
             ended[node] = failure
+    if (
+        failure["status"] in ("crashed", "timeout")
+        and {"finished": (started or [""])[-1]} in events
+    ):
+        for node in [each for each in started if ended[each]["status"] == "ok"][-1:]:
+            ended[node] = {**failure, "reason": f"{failure['reason']} as pytest was exiting"}
     return {node: each for node, each in ended.items() if node in waiting} or dict.fromkeys(
         waiting, failure
     )
@@ -140,8 +149,10 @@ def _add_warnings(events: list[Event], ended: dict[str, Tested], files: dict[str
     """One that comes as a file is imported goes to that file's first test, or the very first."""
     passed: dict[str, Any] = {n: ended[n] for n in files if n in ended and "warnings" in ended[n]}
     firsts = {files[node]: node for node in reversed(list(passed))}
+    tested = set(files.values())
     for event in (each for each in events if "warning" in each):
-        node = event["node"] or firsts.get(event["file"]) or next(iter(passed), None)
+        fallback = None if event["file"] in tested else next(iter(passed), None)
+        node = event["node"] or firsts.get(event["file"]) or fallback
         heard = passed[node]["warnings"] if node in passed else [event["warning"]]
         if event["warning"] not in heard and len(heard) < _MOST_WARNINGS:
             heard.append(event["warning"])
