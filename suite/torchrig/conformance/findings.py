@@ -154,10 +154,11 @@ def _verdict(difference: Difference, side: Side | None, judge: Judge) -> str:
         return ""
     if side is None:
         return " No reference takes a side."
-    name, value = (
-        side.reference[0].upper() + side.reference[1:],
-        told_apart(side.value, side.value)[0],
-    )
+    found = difference.suspect
+    assert found
+    farther = (found.new, found.old)[bool(side.closer)][found.worst]
+    name = side.reference[0].upper() + side.reference[1:]
+    value = told_apart(side.value, farther)[0]
     if side.closer is None:
         return f" {name} gives {value}, which is near neither."
     label, reading = ((judge.old.label, "a regression"), (judge.new.label, "a fix"))[side.closer]
