@@ -56,6 +56,11 @@ def judged(old, new, dtype="float32"):
     return found if isinstance(found, Parting) else found.verdict
 
 
+def test_a_model_that_gives_only_nan_is_not_checked():
+    text = [[chosen(a=float("nan"))] * 2]
+    assert [each.verdict for each in compare_tokens(text, text, ["float16"])] == ["unchecked"]
+
+
 def test_a_near_tie_is_rounding_and_what_follows_it_is_still_compared():
     tie = [chosen(a=12.0001, b=12)], [chosen(a=12, b=12.0001)]
     assert judged(tie[0], tie[0]) == "identical"

@@ -63,6 +63,12 @@ def test_drift_passes_and_a_late_divergence_names_its_step(form):
     assert "loss diverges at step 151 of 200" in part.text
 
 
+def test_a_curve_with_no_number_in_either_arm_is_not_checked():
+    assert judged([LOSS * math.nan], [LOSS * math.nan]).verdict == "unchecked"
+    starts_late = np.where(STEPS == 1, math.nan, LOSS)
+    assert judged([starts_late], [starts_late]).verdict == "identical"
+
+
 @pytest.mark.parametrize("value", [math.nan, math.inf, 9.0])
 @pytest.mark.parametrize("step", [1, 77, 200])
 def test_one_wrong_point_is_enough(step, value):

@@ -148,6 +148,31 @@ def test_ranks_and_workers_run_in_every_runtime_and_a_childs_traceback_is_told(
     )
 
 
+def test_a_failure_is_not_lost_in_a_pipe_or_a_thread_nor_rounding_in_a_column(project, here):
+    code = """
+        import os, sys, threading
+        fault = sys.argv[1] if os.environ["ARM"] == "new" else ""
+        assert fault != "raises"
+        threading.Thread(target=lambda: 1 / (fault != "thread")).start()
+        loss = {"rounding": "0.25000001", "wrong": "0.35000002"}.get(fault, "0.25000002")
+        open("log.csv", "w").write(f"step,loss,best\\n1,N/A,none\\n2,{loss},tensor({loss})")
+    """
+    write(project, main=code)
+    command = "yes | true && yes | python main.py {fault} 2>&1 | tee log"
+    entry = {"command": command, "compare": "log.csv"}
+    path = suite(here, {**entry, "params": {"fault": ["raises", "thread", "rounding", "wrong"]}})
+    torchrig("check", path, *VENV, "--out", here / "run", code=1)
+    result = saved_result(here / "run")
+    raises, *others = comparisons(result, "outputs").values()
+    assert (raises["baseline_status"], raises["candidate_status"]) == ("ok", "failed")
+    assert raises["reason"].endswith("AssertionError")
+    assert [each["verdict"] for each in others] == ["identical", "close", "differs"]
+    warned = [
+        e["reason"] for e in comparisons(result, "warnings").values() if e["verdict"] == "new"
+    ]
+    assert warned == ["Traceback: ZeroDivisionError: division by zero"]
+
+
 def test_the_whole_tree_is_measured_and_the_copied_command_runs(project, here):
     code = """
         import multiprocessing, os, time

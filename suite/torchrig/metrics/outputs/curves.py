@@ -28,6 +28,8 @@ _PLOTTED = 1000  # points
 def compare_curve(name: str, runs: Runs[Curve], rules: OutputRules, usual: Tolerance) -> Part:
     old, new = runs.baseline[0]["values"], runs.candidate[0]["values"]
     if np.array_equal(old, new, equal_nan=True):
+        if old and np.isnan(old).all():
+            return Part("unchecked", f"{name} is NaN at every step, in both arms")
         return Part("identical")
     lengths = [{len(each["values"]) for each in side} for side in (runs.own, runs.candidate)]
     if {0} in lengths:

@@ -1,5 +1,6 @@
 """The tokens that two arms choose after the same text. A near tie between two is rounding."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -37,6 +38,8 @@ def compare_tokens(old: Choices, new: Choices, dtypes: Sequence[str]) -> Iterato
                 "and the arms choose differently. That is rounding, but their texts part there.",
                 weight=1,
             )
+        elif all(math.isnan(each["best"][0][1]) for each in (*before, *after)):
+            yield Part("unchecked", f"the logits after prompt {number + 1} are NaN in both arms")
         elif all(str(a["best"]) == str(b["best"]) for a, b in pairs):  # NaN equals itself here
             yield Part("identical")
         else:

@@ -74,6 +74,18 @@ def libtorch_warnings(logs: Path) -> Iterator[Warned]:
                 yield {"category": "UserWarning", "text": found[1], "during": "step"}
 
 
+def tracebacks(logs: Path) -> Iterator[Warned]:
+    """A thread or a child may raise while the program goes on, and exits with 0."""
+    for path in (logs / f"{stream}.{end}" for stream in streams(logs) for end in ("out", "err")):
+        inside = False
+        for line in (_RANK.sub("", each) for each in _lines(path)):
+            if line == "Traceback (most recent call last):":
+                inside = True
+            elif inside and line[:1].strip():
+                inside = False
+                yield {"category": "Traceback", "text": line[:_SHOWN], "during": "step"}
+
+
 def tail(path: Path) -> str:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _TAIL))

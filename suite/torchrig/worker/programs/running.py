@@ -21,6 +21,14 @@ from torchrig.worker.programs.workspace import Workspace
 from torchrig.workloads.interface import Missing
 
 _MOST_WARNINGS = 100
+# Follows a command with a pipe, so that `python train.py | tee log` fails if Python does. 141 is of
+# a writer that was cut off, such as `yes`, for which pipefail would skip what comes after `&&`.
+_OF_THE_PIPELINE = """
+
+set -- $? "${PIPESTATUS[@]}"
+for code in "${@:1:$# - 1}"; do case $code in 0 | 141) ;; *) exit $code ;; esac; done
+exit $1
+"""
 
 
 def prepare(request: protocol.Prepare) -> protocol.Packed:
@@ -72,6 +80,8 @@ def _run(
     place = str(workspace.folder / program) if "/" in program else program
     if program in ("python", "python3"):
         words = [sys.executable, *words[1:]]
+    elif words[:2] == ["/bin/sh", "-c"] and "|" in "".join(words[2:3]):
+        words = ["bash", "-c", words[2] + _OF_THE_PIPELINE, *words[3:]]
     elif not shutil.which(place, path=variables["PATH"]):
         raise Missing(f"there is no program {program}")
     try:
@@ -119,6 +129,7 @@ def _left(
 ) -> protocol.Left:
     heard = [each["warning"] for each in events if "warning" in each]
     heard += printed.libtorch_warnings(workspace.home / "logs")
+    heard += printed.tracebacks(workspace.home / "logs")
     warnings = list({(each["category"], each["text"]): each for each in heard}.values())
     left: protocol.Left = {
         "leaves": {},

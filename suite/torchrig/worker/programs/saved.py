@@ -113,6 +113,10 @@ def _load(path: Path, neutral: Any) -> Any:
             return _by_column([json.loads(line) for line in text.split("\n") if line.strip()])
         if suffix in (".csv", ".tsv"):
             return _table(text)
+    return _words_and_numbers(text)
+
+
+def _words_and_numbers(text: str) -> dict[str, Any]:
     numbers = _Printed.of([plain_number(each) for each in _FRACTION.findall(text)])
     return {"text": _FRACTION.sub("#", text), "numbers": numbers}
 
@@ -159,6 +163,9 @@ def _column(cells: list[str]) -> Any:
         numbers = [plain_number(each or "nan") for each in cells]
         if any(each.digits for each in numbers):
             return _Printed.of(numbers)
+    if any(map(_FRACTION.search, cells)):  # such as `tensor(0.25)`, or numbers beside `N/A`
+        masked = [_FRACTION.sub("#", each) for each in cells]
+        return {**_words_and_numbers("\n".join(cells)), "text": masked}
     return cells
 
 
