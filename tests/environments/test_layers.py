@@ -119,3 +119,11 @@ def test_an_edit_adds_one_small_layer_to_an_image(work, engine):
     assert (old in tags(), len(tags() - before), before <= tags()) == (False, 3, True)
     torchrig("clean", "-e", "project:.", "--runtime", "docker")
     assert tags() == before
+
+
+def test_another_python_on_the_path_does_not_come_between_two_arms(work, tmp_path, monkeypatch):
+    first = built("project:.")
+    (tmp_path / "bin").mkdir()
+    other = shutil.copy(first.resolve(), tmp_path / "bin" / first.resolve().name)
+    monkeypatch.setenv("PATH", f"{Path(other).parent}{os.pathsep}{os.environ['PATH']}")
+    assert built("project:.,bump=six==2.0").resolve() == first.resolve()

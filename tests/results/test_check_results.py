@@ -9,6 +9,7 @@ from torchrig.errors import InputError
 from torchrig.report.formats import FORMATS, render
 from torchrig.results.files import as_result
 from torchrig.results.foreign.formats import WRITERS, export
+from torchrig.results.gates import tripped
 from torchrig.results.merging import merge
 from torchrig.results.trend import trends
 
@@ -135,3 +136,9 @@ def test_a_result_cannot_contradict_itself_about_outputs(case, metric, change, c
         result["comparisons"].remove(row_of(result, case, metric))
     with pytest.raises(InputError, match=cause):
         as_result([result])
+
+
+def test_the_gate_any_asks_no_time_of_a_check_beside_a_timed_run():
+    result = merge([checked({"a": (1, 1)}), scripted({"b": (100, 100)}, run="timed", peak=1)])
+    assert tripped(result, {"any"}) == []
+    assert tripped(result, {"any", "slower"}) == ["a (new): it was not timed"]

@@ -31,7 +31,7 @@ def upgrade(
 
     It compares the project with its bumped self on its tests, its benchmarks and what
     [tool.torchrig] lists, and exits with 1 if the answer is FAIL. It changes nothing in the
-    folder: without --out, the result goes to the cache.
+    folder: without --out, the result goes to the cache and not to results/.
 
     \b
     Example:

@@ -33,6 +33,7 @@ from torchrig.metrics.registry import CHECKS
 from torchrig.plan.pytests import is_pytest
 from torchrig.plan.selection import select_one
 from torchrig.plan.suites import MODELS, OPERATORS, SUITES, Suite, statement_suite
+from torchrig.report.text import counted
 from torchrig.results.document import CONFORMANCE, TEST
 from torchrig.results.files import RESULT, read_result
 from torchrig.results.text import visible
@@ -191,7 +192,7 @@ def _print_range(case: str, line: Line, format_: str) -> None:
         return
     click.echo(visible(f"Case: {case}"))
     click.echo(visible(f"From good to bad: {', '.join(line.labels)}"))
-    click.echo(f"One step takes up to {trials} trials, beside the runs of the ends and neighbours.")
+    click.echo(f"One step takes up to {counted(trials, 'trial')}, beside the ends and neighbours.")
     if line.over == "packages":
         click.echo("Then the releases of the package at fault are searched.")
 

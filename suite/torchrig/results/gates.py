@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from torchrig.errors import InputError
 from torchrig.metrics.registry import CHECKS, METRICS, OUTPUTS, metric_named, screened_metrics
 from torchrig.metrics.startup import IMPORT_TIME
-from torchrig.results.checks import has_compared, is_mended
+from torchrig.results.checks import has_compared, is_mended, untimed_arms
 from torchrig.results.document import FAILURES, TEST, TIME, Comparison, Result
 from torchrig.results.parts import unrelated_arms
 from torchrig.stats.verdicts import FIRST_LOOK
@@ -46,6 +46,7 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
     if not gates:
         return []
     require_comparison(gates, len(result["arms"]))
+    named = gates
     unscreened = STARTUP in gates and not _has_screens(result)
     if ANY in gates:
         timed = any(run.get("plan", {}).get("timed", True) for run in result["runs"])
@@ -76,7 +77,8 @@ def tripped(result: Result, gates: Collection[str]) -> list[str]:
         and "against_eager" in each
         and not each["against_eager"]["agree"]
     ]
-    lines += _nothing_shown(result, set(gates) - {STARTUP})  # a screen that sees nothing has no row
+    # A screen that sees nothing has no row.
+    lines += _nothing_shown(result, set(gates) - {STARTUP}, named)
     lines += _uncompared(result) if set(gates) - {"failed"} else []
     lines += ["the start-up of no case was measured"] * unscreened
     return list(dict.fromkeys(lines))
@@ -93,7 +95,9 @@ def _has_screens(result: Result) -> bool:
     return any("screen" in metric for each in measurements for metric in each["metrics"].values())
 
 
-def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
+def _nothing_shown(result: Result, gates: Collection[str], named: Collection[str]) -> Iterator[str]:
+    """`any` asks no time of a check that is reported beside a timed run. A `named` gate does."""
+    implied, untimed = {*_timed_gates()} - {*named}, untimed_arms(result)
     for run in result["runs"]:
         if run["state"] in ("interrupted", "failed"):
             yield f"run {run['id']} did not finish: {run['state']}"
@@ -116,7 +120,7 @@ def _nothing_shown(result: Result, gates: Collection[str]) -> Iterator[str]:
         names = {name for name, metric in METRICS.items() if metric.gate == gate}
         names |= {name for name, check in CHECKS.items() if gate in check.gates.values()}
         seen = {_pair(each) for each in rows if each["metric"] in names - screened}
-        for each in rows:
+        for each in (e for e in rows if gate not in implied or e["candidate"] not in untimed):
             if _pair(each) not in seen:
                 yield f"{each['case']} ({each['candidate']}): {wanted[gate]}"
 

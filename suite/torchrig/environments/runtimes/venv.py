@@ -1,8 +1,10 @@
 """The `venv` runtime: a venv from a lock, built once and shared by every run."""
 
+import os
 import shutil
 import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from torchrig.atomic import atomic_path
@@ -18,6 +20,8 @@ from torchrig.environments.targets import require_local_device
 from torchrig.environments.wheels import PLACEHOLDER
 from torchrig.errors import BuildError
 from torchrig.hashing import fingerprint
+
+_ASKED = "python.txt"  # in a venv: the Python that was asked for, such as 3.11
 
 
 class VenvBuilder(Builder):
@@ -65,13 +69,15 @@ def _build(spec: EnvironmentSpec, lock: Lock, context: BuildContext) -> Path:
             if not (folder / LOCK).exists():  # one of an earlier release can be shared too
                 with atomic_path(folder / LOCK) as partial:
                     partial.write_text(lock.text)
+            if not (folder / _ASKED).exists():
+                (folder / _ASKED).write_text(spec.python)
             return python
         shutil.rmtree(folder, ignore_errors=True)
         context.say(f"Building a venv for {spec.label}.")
         try:
             context.uv(
                 f"find Python {spec.python} for {spec.label} (name one with python=PATH)",
-                *("venv", "--no-project", "--python", spec.python, folder),
+                *("venv", "--no-project", "--python", _usual_python(spec, folder), folder),
             )
             shared = link_shared(folder, lock, context)
             rest = lock.only(lambda name: name not in shared)
@@ -81,11 +87,21 @@ def _build(spec: EnvironmentSpec, lock: Lock, context: BuildContext) -> Path:
             if "torch" not in shared or any(PLACEHOLDER not in e for e in entries_of(rest.text)):
                 _import_torch(python, spec)
             (folder / LOCK).write_text(lock.text)
+            (folder / _ASKED).write_text(spec.python)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         ready.touch()
     return python
+
+
+def _usual_python(spec: EnvironmentSpec, folder: Path) -> str:
+    """The interpreter that this request got before. Another PATH must not give one arm another."""
+    for asked in sorted(folder.parent.glob(f"*/{_ASKED}")):
+        with suppress(OSError):
+            if asked.read_text() == spec.python and not os.path.exists(spec.python):
+                return str((asked.parent / "bin" / "python").resolve(strict=True))
+    return spec.python
 
 
 def _import_torch(python: Path, spec: EnvironmentSpec) -> None:
