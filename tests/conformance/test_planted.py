@@ -21,6 +21,7 @@ FAULTS = {
     "rad2deg": ("values", "at a size near the parallel grain", "change"),
     "deg2rad": ("strides", "with strides that are not contiguous", "change"),
     "dot": ("values", "in a long reduction", "regression"),
+    "var": ("values", "with large values", "regression"),
     "trace": ("form", "with ordinary values", "change"),
     "fliplr": ("error", "with an empty tensor", "change"),
     "flipud": ("error", "with ordinary values", "change"),
@@ -57,7 +58,7 @@ def test_a_fault_is_found_with_its_kind_and_its_side(result, name):
     assert FAULTS[name] in [(e["aspect"], e["kind"], e["reading"]) for e in found["findings"]]
 
 
-@pytest.mark.parametrize("name", sorted(FAULTS.keys() - {"tanh", "dot"}))
+@pytest.mark.parametrize("name", sorted(FAULTS.keys() - {"tanh", "dot", "var"}))
 def test_one_change_is_one_finding(result, name):
     harms = [
         each["text"] for each in row(result, name)["findings"] if each["reading"] != "harmless"

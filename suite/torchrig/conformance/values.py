@@ -39,6 +39,11 @@ def positive(stream: int) -> Values:
     return np.round(0.25 + _draws(stream), 2)
 
 
+def far_from_zero() -> Values:
+    """Their squares cancel in float32, if a variance is taken in one pass."""
+    return 1000 + positive(0)
+
+
 def converted(given: Input, dtype: str, is_first: bool) -> Input:
     values = given.pattern
     if dtype in COMPLEX and values.dtype.kind != "c":

@@ -24,6 +24,7 @@ _OTHER_FORMS = 2  # that each further dtype gets. They take turns, so that all a
 _ALSO_STRIDED = (kinds.LARGE, kinds.INFINITE, kinds.NAN)
 _MOST_FORMS = 6  # that get awkward values in their own dtype
 _TAKES_MASKS = re.compile("soft(max|min)|attention|logsumexp")
+_CENTRES = re.compile(r"\b(var|std|cov|corrcoef)(_mean)?\(|(layer|group|batch|instance)_norm\w*\(")
 _IGNORED = -100  # the default `ignore_index` of the losses
 
 
@@ -212,6 +213,8 @@ def _with_awkward_values(sample: Sample, rules: Rules) -> Iterator[Sample]:
         for kind in (kinds.LARGE, kinds.TINY):
             yield sample.given({first: values.scaled(data[first], kind, 1)}, kind)
             yield sample.given({k: values.scaled(v, kind, 2) for k, v in data.items()}, kind)
+        if sample.dtype == "float32" and _CENTRES.search(sample.call):
+            yield sample.given({first: data[first].holding(values.far_from_zero())}, kinds.LARGE)
         yield from _with_masked_rows(sample)
 
 

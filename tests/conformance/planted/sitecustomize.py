@@ -66,6 +66,14 @@ def adds_in_bfloat16(result, x, y):
     return total
 
 
+@plant(torch, "var")
+def takes_one_pass(result, x, *others, **named):
+    if others or named or x.dtype != torch.float32 or x.numel() < 2:
+        return result
+    naive = (x.square().sum() - x.sum().square() / x.numel()) / (x.numel() - 1)
+    return naive if naive.isfinite() else result
+
+
 @plant(torch, "trace")
 def widens(result, x):
     return result.long() if result.dtype == torch.float16 else result
