@@ -5,6 +5,11 @@ from collections.abc import Iterable
 
 from torchrig.catalog.suggestions import suggestion
 
+# `upgrade` has no --with, and a project's package may be in one of its extras.
+ADD_A_PACKAGE = (
+    "Add a package to the environments with --with, or with a key of -e: with, extra or group."
+)
+
 
 class RigError(Exception):
     """A failure whose message names the cause and the next step."""

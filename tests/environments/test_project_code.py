@@ -2,7 +2,7 @@
 
 import pytest
 
-from made_projects import Index, commit, project, state_of, write
+from made_projects import BACKEND, Index, commit, project, state_of, write
 from rig import comparisons, saved_result, torchrig
 
 pytestmark = pytest.mark.torch
@@ -18,6 +18,14 @@ def value():
 """
 TEST = "from mine import VALUE\ndef test_value():\n    assert VALUE == 1\n"
 PROGRAM = "from mine import VALUE\nprint('value', VALUE)\n"
+SDIST = """
+def build_sdist(folder, *_, **__):
+    import tarfile
+    pathlib.Path("left-by-the-build").touch()
+    with tarfile.open(f"{folder}/mine-1.tar.gz", "w:gz") as archive:
+        archive.add(".", "mine-1")
+    return "mine-1.tar.gz"
+"""
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +92,39 @@ def test_a_script_and_its_settings_are_those_of_the_revision(work, here):
     torchrig("check", *ARMS, "--out", here / "changed", *program, code=1)
     commit(work, {"train.py": f"{script}  # harmless"})
     torchrig("check", *ARMS, "--out", here / "same", *program)
+
+
+def test_other_folders_and_names_like_a_requirements_files_hide_nothing(work, here):
+    script = "import steps.setup as s\nprint('a', s.A, 'b', open('svc/word_freq.txt').read())"
+    files = {"svc/requirements.txt": (work / "requirements.txt").read_text(), "svc/t.py": script}
+    commit(work, files | {"svc/steps/setup.py": "A = 1", "svc/word_freq.txt": "1"})
+    commit(work, {"svc/steps/setup.py": "A = 2", "svc/word_freq.txt": "2"})
+    arms = [each.replace("project:.", "project:svc") for each in ARMS]
+    series = "--series", r"a=a (\d)", "--series", r"b=b (\d)"
+    torchrig("check", *arms, "--out", here / "out", *series, "--", "python", "svc/t.py", code=1)
+    (row,) = comparisons(saved_result(here / "out"), "outputs").values()
+    assert len(row["differences"]) == 2
+
+
+@pytest.mark.parametrize("old", ["../old", "mine==0.9"])
+def test_a_package_of_with_is_neither_hidden_nor_built_in_place(work, here, old):
+    project(here / "old", code="VALUE = 1")
+    index = Index(here / "index")
+    index.add("mine", "0.9", code="VALUE = 1")
+    listed = f"--extra-index-url {index.address}\n{(work / 'requirements.txt').read_text()}"
+    files = {"bench.py": BENCH, "tests/test_a.py": TEST, "requirements.txt": listed}
+    commit(project(work, code="from mine.made import VALUE"), files | {".gitignore": "made.py"})
+    write(work, {"mine/made.py": "VALUE = 2"})
+    for folder in (work, here / "old"):
+        write(folder, {"backend.py": BACKEND + SDIST})
+    before = state_of(work), state_of(here / "old")
+    arms = (f"-erequirements:requirements.txt,with={each}" for each in (old, "."))
+    torchrig("check", "tests", "bench.py", *arms, *ARMS[-2:], "--out", here / "out", code=1)
+    rows = comparisons(saved_result(here / "out"), "outputs")
+    test = rows["tests/test_a.py::test_value"]
+    assert (test["baseline_status"], test["candidate_status"]) == ("ok", "failed")
+    assert rows["value"]["verdict"] == "differs"
+    assert (state_of(work), state_of(here / "old")) == before
 
 
 def test_reproduce_builds_the_commit_again_or_says_what_it_needs(work, here, monkeypatch):

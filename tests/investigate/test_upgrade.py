@@ -8,6 +8,7 @@ import pytest
 
 from made_projects import commit, project, state_of, write
 from rig import ROOT, comparisons, saved_result, torchrig
+from torchrig.environments.projects.pytest_settings import paths_of_pytest
 from torchrig.errors import InputError
 from torchrig.plan.upgrades import environment_in, parts_of
 
@@ -69,6 +70,35 @@ def test_it_says_when_there_is_nothing_to_do(own_index):
     assert "no tests and no benchmarks" in torchrig("upgrade", *VENV, code=2).err
     write(Path.cwd(), {"test_it.py": ""})
     assert "has torch==1.0 already" in torchrig("upgrade", *VENV).out
+
+
+@pytest.mark.installs
+def test_what_moves_is_a_package_of_the_project_from_wherever_it_came(own_index, here):
+    wheel = own_index.add("torch", "1.0")
+    own_index.add("torch", "2.0")
+    own_index.add("unused", "1.0")
+    write(here, {"requirements.txt": f"torch @ {wheel.as_uri()}", "f.py": WORKLOAD})
+    assert (
+        "Unknown package of the project 'unused'"
+        in torchrig("upgrade", "unused", *VENV, code=2).err
+    )
+    # This torch has too little to run a case, which comes after the list.
+    assert "torch 1.0 (not from an index) → 2.0" in torchrig("upgrade", *VENV, code=3).err
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pytest.ini", "[pytest]\r\ntestpaths =\r\n  a\r\n  b\r\nlog_format = %(message)s"),
+        ("setup.cfg", "[tool:pytest]\ntestpaths = a b"),
+        ("tox.ini", "[pytest]\ntestpaths = a b"),
+        ("pytest.toml", '[pytest]\ntestpaths = ["a", "b"]'),
+        ("pyproject.toml", '[tool.pytest.ini_options]\ntestpaths = ["a", "b"]'),
+    ],
+)
+def test_the_tests_are_where_any_of_pytests_files_says(here, name, text):
+    write(here, {"setup.cfg": "[tool:pytest]\ntestpaths = last", name: text})
+    assert paths_of_pytest() == ["a", "b"]
 
 
 def test_what_it_runs_is_found_or_listed(here):

@@ -6,6 +6,8 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from torchrig.commands.dry_run import print_plan
 from torchrig.commands.execution import execute, seed_for
 from torchrig.commands.gates import GATE_TRIPPED
@@ -18,12 +20,14 @@ from torchrig.environments import releases
 from torchrig.environments.building import choose_runtime
 from torchrig.environments.context import BuildContext
 from torchrig.environments.moves import Move, moves, packages_in
+from torchrig.environments.pins import Pin
 from torchrig.environments.projects.bumps import name_of
 from torchrig.environments.projects.copies import working_files
 from torchrig.environments.projects.project import PYPROJECT, read_toml, table
+from torchrig.environments.projects.pytest_settings import paths_of_pytest
 from torchrig.environments.spec_syntax import parse_spec
 from torchrig.environments.specs import EnvironmentSpec
-from torchrig.errors import InputError
+from torchrig.errors import InputError, unknown
 from torchrig.investigate import advice
 from torchrig.investigate.advice import Finished
 from torchrig.measure.running import require_unused
@@ -49,9 +53,19 @@ def upgrade(
     options, specs = _with_bumps(options, environment or usual, bumps)
     options = replace(options, runtime=choose_runtime(specs, options.context()).name)
     parts = _parts(specs[0], options.context())
-    before, after = (packages_in(spec, options.context()).pins for spec in specs)
-    exact = [f"{name}=={after[name].version}" for name in map(name_of, bumps)]
-    if not (moved := moves(before, after)):
+    before = packages_in(specs[0], options.context()).pins
+    names = list(map(name_of, bumps))
+    for name in names:
+        if name not in before:  # it would be added, and pass since nothing uses it
+            raise unknown("package of the project", name, before)
+    after = packages_in(specs[1], options.context()).pins
+    exact = [_exactly(each, after[name]) for each, name in zip(bumps, names, strict=True)]
+    released = [
+        Move(name, f"{before[name].version} (not from an index)", after[name].version)
+        for name in names
+        if before[name].location
+    ]
+    if not (moved := [*released, *moves(before, after)]):
         print_text(
             f"The project has {' and '.join(exact)} already, so there is nothing to compare."
         )
@@ -71,6 +85,11 @@ def upgrade(
     parts += [_OPERATORS] * conformance
     runs = [run for part in parts if (run := _run(part, specs, options, out, calls))]
     _conclude(runs, specs, moved, " and ".join(exact), options, out)
+
+
+def _exactly(bump: str, pin: Pin) -> str:
+    extras = ",".join(sorted(Requirement(bump).extras))
+    return f"{pin.name}{extras and f'[{extras}]'}=={pin.version}"
 
 
 def _with_bumps(
@@ -94,10 +113,7 @@ def _parts(spec: EnvironmentSpec, context: BuildContext) -> list[Part]:
     packages_in(spec, context)  # says so first, if this is no project
     every = working_files(spec.project, spec.project.top or here, context)
     files = [path.relative_to(here) for path in every if path.is_relative_to(here)]
-    pytest = table(settings, "tool", "pytest")
-    paths = table(pytest, "ini_options").get("testpaths", pytest.get("testpaths", []))
-    paths = paths.split() if isinstance(paths, str) else list(map(str, paths))
-    if parts := parts_of(table(settings, "tool", "torchrig"), paths, files):
+    if parts := parts_of(table(settings, "tool", "torchrig"), paths_of_pytest(), files):
         return parts
     raise InputError(
         "This folder has no tests and no benchmarks that upgrade can find. List what to run "

@@ -19,6 +19,7 @@ from torchrig.environments.pins import (
     name_of,
     pins_of,
 )
+from torchrig.environments.projects.given_packages import wheel_of_given
 from torchrig.environments.projects.local_wheels import pin_of
 from torchrig.environments.projects.locking import Packages, packages_of, with_changes
 from torchrig.environments.projects.settings import Rules, applying
@@ -99,7 +100,7 @@ def packages_for(
         return with_changes(Packages(pins, rules), spec, (), (), target, context, renew)
     key = fingerprint(spec.text, spec.python, target, str(context.cache))
     if key not in spec.project.locked:
-        local = [wheels.store(each, spec.python, context) for each in spec.local_packages]
+        local = [wheel_of_given(each, spec.python, context) for each in spec.local_packages]
         read = packages_of(spec, target, context, renew)
         changed = with_changes(read, spec, spec.requirements, local, target, context, renew)
         if "torch" not in changed.pins and spec.target != "graphcore":
@@ -127,7 +128,7 @@ def _resolved(
     `renew` resolves it again, keeping the pins that still fit unless `upgrade` is set.
     """
     python = python_version(spec.python)
-    local = tuple(wheels.store(each, spec.python, context) for each in spec.local_packages)
+    local = tuple(wheel_of_given(each, spec.python, context) for each in spec.local_packages)
     if spec.pins is not None:
         return replace(_saved(spec.pins, python, local, context), origins=spec.origins)
     wanted = "\n".join([*spec.requirements, *map(wheels.requirement, local)])

@@ -11,6 +11,7 @@ from torchrig.environments import wheels
 from torchrig.environments.building import build_all
 from torchrig.environments.context import BuildContext
 from torchrig.environments.folders import folder_hash
+from torchrig.environments.projects.given_packages import wheel_of_given
 from torchrig.environments.spec_syntax import ParsedSpec, parse_spec
 from torchrig.environments.specs import resolve
 from torchrig.errors import InputError
@@ -132,7 +133,7 @@ def _offers(text: str, kinds: set[str], context: BuildContext) -> Iterator[Need]
         (path / name).is_file() for name in ("pyproject.toml", "setup.py")
     )
     if is_package and "wheel" in kinds:
-        wheel = wheels.store(path, "3", context)
+        wheel = wheel_of_given(path, "3", context)
         yield Need("wheel", str(wheel), wheel.parent.name)
     if path.is_dir() and "folder" in kinds:
         yield Need("folder", str(path), folder_hash(path))

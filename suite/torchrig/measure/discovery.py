@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torchrig.environments.specs import EnvironmentSpec
-from torchrig.errors import InputError
+from torchrig.errors import ADD_A_PACKAGE, InputError
 from torchrig.measure.pool import WorkerPool, bare_build
 from torchrig.protocol import Failure, Listing, ListOperators, ListPytests, ListWorkloads
 from torchrig.results.text import visible
@@ -31,7 +31,7 @@ def _of_one_at_least(
         cause = reply.get("traceback", "").strip()
         cause = cause if reply["status"] == "failed" else f"{reply['reason']}\n{cause}".strip()
         lacks = "ModuleNotFound" in cause or "unrecognized arguments" in cause  # a pytest plugin's
-        remedy = "\nAdd a package to the environments with --with." * lacks
+        remedy = f"\n{ADD_A_PACKAGE}" * lacks
         told = "\n".join(map(visible, cause.split("\n")))
         raise InputError(f"{file} does not load in {label}:\n{told}{remedy}")
     return gathered(replies, file, note) or []

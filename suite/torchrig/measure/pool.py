@@ -14,6 +14,7 @@ from torchrig.environments.specs import EnvironmentSpec
 from torchrig.environments.targets import no_device
 from torchrig.environments.workers import START_SECONDS, Worker, WorkerLost, other_hosts
 from torchrig.errors import BuildError, MeasureError
+from torchrig.measure.given_packages import variables_for
 from torchrig.measure.pipes import Pipes, open_pipes
 from torchrig.protocol import Build, Description, Failure, Inquiry, Lane, Probe, Reply, Request
 
@@ -206,6 +207,7 @@ class WorkerPool:
                     # Or a library's `is_available()` would start CUDA before the fork.
                     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
                     **self._waiting,
+                    **variables_for(built.spec.text, built.lock.wheels if built.lock else ()),
                     **built.spec.variables,
                 }
                 if sitting.allocator == "fixed":

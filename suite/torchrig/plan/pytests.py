@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from torchrig.catalog.workload import Workload
-from torchrig.errors import InputError
+from torchrig.errors import ADD_A_PACKAGE, InputError
 from torchrig.plan.cases import Case, default_case
 from torchrig.plan.folders import Folder
 from torchrig.plan.suites import SUITES, Suite
@@ -92,7 +92,7 @@ def _why_none(name: str, tests: int, broken: list[Mapping[str, Any]]) -> str:
     if broken and not tests:
         ending = broken[0]["ending"]
         cause = ending.get("traceback", ending["reason"]).strip()
-        remedy = "\nAdd a package to the environments with --with." * ("ModuleNotFound" in cause)
+        remedy = f"\n{ADD_A_PACKAGE}" * ("ModuleNotFound" in cause)
         return f"pytest can collect no test from {name}. In {broken[0]['node']}:\n{cause}{remedy}"
     if tests:
         return (

@@ -8,7 +8,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from torchrig.workloads import project_code, source
+from torchrig.workloads import given_packages, project_code, source
 
 
 def run_file(
@@ -34,7 +34,7 @@ class _Siblings(MetaPathFinder, Loader):
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         stem = fullname.replace(".", "/")
-        if project_code.provides(fullname):
+        if project_code.provides(fullname) or given_packages.provides(fullname):
             return None
         if f"{stem}.py" in self._sources:
             return ModuleSpec(fullname, self, origin=f"{stem}.py")

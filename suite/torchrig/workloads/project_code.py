@@ -33,6 +33,17 @@ def provides(module: str) -> bool:
     return found is not None and module.partition(".")[0] in found[1]["modules"]
 
 
+def is_own(module: str) -> bool:
+    """Whether it is in the project's folder."""
+    found = _installed()
+    return found is not None and any(f"/{module}/" in f"/{name}" for name in found[1]["files"])
+
+
+def is_test(name: str) -> bool:
+    """Every arm gets today's."""
+    return bool(_TESTS.search(name))
+
+
 def put_into(folder: Path) -> Iterator[Path]:
     """Wherever `folder` holds the project. Gives each file that it writes."""
     if not (found := _installed()):
@@ -62,12 +73,26 @@ def put_into(folder: Path) -> Iterator[Path]:
 
 def _copies(folder: Path, manifest: dict[str, Any]) -> Iterator[Path]:
     name = re.escape(manifest["name"] or "")
+    if not name and (place := _by_its_path(folder, manifest)):
+        yield place
+        return
     for parent, folders, _ in os.walk(folder):
         if os.path.isfile(os.path.join(parent, manifest["mark"])):
             text = Path(parent, manifest["mark"]).read_text("utf-8", "replace")
             if not name or re.search(rf"name\s*=\s*['\"]{name}['\"]", text):
                 folders.clear()
                 yield Path(parent)
+
+
+def _by_its_path(folder: Path, manifest: dict[str, Any]) -> Path | None:
+    """Other folders of its repository may have a requirements.txt or a setup.py too."""
+    parts = Path(manifest.get("within", "")).parts
+    places = (folder.joinpath(*parts[k:]) for k in range(len(parts) + 1)) if parts else ()
+    return max(
+        (each for each in places if os.path.isfile(each / manifest["mark"])),
+        key=lambda each: sum(os.path.exists(each / name) for name in manifest["files"]),
+        default=None,
+    )
 
 
 def _built_files(
@@ -79,6 +104,6 @@ def _built_files(
         for home in folders & {Path(module), Path("src", module)}:
             for path in (packages / module).rglob("*"):
                 name = home / path.relative_to(packages / module)
-                is_wanted = "__pycache__" not in name.parts and not _TESTS.search(str(name))
+                is_wanted = "__pycache__" not in name.parts and not is_test(str(name))
                 if is_wanted and name not in names and path.is_file():
                     yield name, path

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from torchrig.environments import wheels
 from torchrig.environments.context import BuildContext
-from torchrig.environments.projects.copies import SETTINGS, Copy, identity, working_files
+from torchrig.environments.projects.copies import Copy, identity, is_setting, working_files
 from torchrig.environments.projects.project import PYPROJECT, read_toml
 from torchrig.environments.projects.reading import FILES
 from torchrig.environments.projects.settings import name_in
@@ -60,6 +60,8 @@ def code_wheel(
             )
         ),
     }
+    if not manifest["name"] and copy.project.top and folder != copy.top:
+        manifest["within"] = str(folder.relative_to(copy.top))
     contents = {f"{NAME}/files/{name}": path.read_bytes() for name, path in names.items()}
     contents[f"{NAME}/manifest.json"] = json.dumps(manifest).encode()
     contents[f"{NAME}.pth"] = "".join(f"{NAME}/files/{each}\n" for each in roots).encode()
@@ -74,7 +76,8 @@ def _is_kept(path: Path, folder: Path) -> bool:
     """
     if not path.is_relative_to(folder) or path.name in ("pytest.ini", "pytest.toml", "tox.ini"):
         return False
-    if SETTINGS.fullmatch(path.name) or path.name.startswith(".env"):
+    is_module = path.name == "setup.py" and path.parent != folder
+    if (is_setting(path) and not is_module) or path.name.startswith(".env"):
         return False
     is_test = path.match("test_*.py") or path.match("*_test.py") or path.name == "conftest.py"
     return not is_test and _TEST_FOLDERS.isdisjoint(path.relative_to(folder).parts[:-1])

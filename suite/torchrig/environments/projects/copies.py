@@ -21,8 +21,9 @@ from torchrig.results.files import JOURNAL, REPORT, RESULT
 LARGE = 20_000_000  # bytes; such a file is linked to, and known by its size and date
 _OF_AN_INDEX = ("*.whl", "*/*.whl", "*-[0-9]*.tar.gz", "*/index.html")
 _OF_A_RUN = ((JOURNAL,), (RESULT, REPORT))
-SETTINGS = re.compile(
-    r"(pyproject|uv|pylock.*)\.toml|setup\.(py|cfg)|.*\.lock|.*(req|constraint).*\.(txt|in)"
+_OF_REQUIREMENTS = r"(.*(requirement|constraint).*|(.*[-_.])?reqs?([-_.].*)?)"  # not word_freq
+_SETTINGS = re.compile(
+    rf"(pyproject|uv|pylock.*)\.toml|setup\.(py|cfg)|.*\.lock|{_OF_REQUIREMENTS}\.(txt|in)"
 )
 
 
@@ -57,10 +58,14 @@ class Copy:
         return {
             str(path): digest
             for path, digest in self.hashes.items()
-            if SETTINGS.fullmatch(path.name)
-            or path == self.project.file
-            or (path.parent.name.startswith("req") and path.suffix in (".txt", ".in"))
+            if is_setting(path) or path == self.project.file
         }
+
+
+def is_setting(path: Path) -> bool:
+    """Whether it may say what a project depends on."""
+    is_listed = path.suffix in (".txt", ".in") and re.fullmatch(_OF_REQUIREMENTS, path.parent.name)
+    return bool(is_listed or _SETTINGS.fullmatch(path.name))
 
 
 @contextmanager
@@ -101,7 +106,7 @@ def working_files(project: Project, top: Path, context: BuildContext) -> list[Pa
         return [e for e in walk(top, left_out | {project.folder / "build"}) if not _is_log(e)]
     found = _in_repository(top, left_out)
     for folder in (project.folder, workspace_of(project.folder)):
-        found += [path for path in folder.iterdir() if SETTINGS.fullmatch(path.name)]
+        found += [path for path in folder.iterdir() if _SETTINGS.fullmatch(path.name)]
     found += [project.file] if project.file else []
     return sorted({path for path in found if path.is_symlink() or path.is_file()})
 

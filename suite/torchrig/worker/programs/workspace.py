@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from torchrig.catalog.programs import UNTOUCHED, folder_archive
-from torchrig.workloads import project_code
+from torchrig.workloads import given_packages, project_code
 
 _MOST_LINKS = 5000  # past these, a folder of data is linked whole, which is quicker
 
@@ -32,7 +32,7 @@ class Workspace:
         made.folder.mkdir()
         made.temporary.mkdir()
         made.unpack(Path(files, folder_archive(code)))
-        for path in project_code.put_into(made.folder):
+        for path in (*project_code.put_into(made.folder), *given_packages.put_into(made.folder)):
             os.utime(path, (UNTOUCHED, UNTOUCHED))
         return made
 
