@@ -2,7 +2,7 @@
 
 import pytest
 
-from made_projects import BACKEND, Index, commit, project, state_of, write
+from made_projects import BACKEND, Index, commit, git, project, state_of, write
 from rig import comparisons, saved_result, torchrig
 
 pytestmark = pytest.mark.torch
@@ -104,6 +104,16 @@ def test_other_folders_and_names_like_a_requirements_files_hide_nothing(work, he
     torchrig("check", *arms, "--out", here / "out", *series, "--", "python", "svc/t.py", code=1)
     (row,) = comparisons(saved_result(here / "out"), "outputs").values()
     assert len(row["differences"]) == 2
+
+
+def test_a_module_that_has_moved_does_not_hide_its_old_self(work, here):
+    commit(work, {"src/mine/__init__.py": "VALUE = 1", "model.py": "VALUE = 1"})
+    git(work, "rm", "--quiet", "-r", "src", "model.py")
+    tests = {"tests/test_mine.py": TEST, "tests/test_model.py": TEST.replace("mine", "model")}
+    commit(work, tests | {f"{name}/__init__.py": "VALUE = 2" for name in ("mine", "model")})
+    torchrig("check", "tests", *ARMS, "--out", here / "out", code=1)
+    rows = comparisons(saved_result(here / "out"), "outputs").values()
+    assert [(e["baseline_status"], e["candidate_status"]) for e in rows] == [("ok", "failed")] * 2
 
 
 @pytest.mark.parametrize("old", ["../old", "mine==0.9"])

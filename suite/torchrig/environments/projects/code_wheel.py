@@ -48,17 +48,7 @@ def code_wheel(
         "packaged": sorted(packaged),
         "modules": sorted(packaged | _top_names(loose)),
         "files": sorted(names),
-        "absent": sorted(
-            str(path.relative_to(folder))
-            for path in now
-            if _is_kept(path, folder)
-            and path not in copy.hashes
-            and any(
-                each / "__init__.py" in copy.hashes
-                for each in path.parents
-                if folder in each.parents
-            )
-        ),
+        "absent": sorted(str(path.relative_to(folder)) for path in _absent(copy, now)),
     }
     if not manifest["name"] and copy.project.top and folder != copy.top:
         manifest["within"] = str(folder.relative_to(copy.top))
@@ -81,6 +71,23 @@ def _is_kept(path: Path, folder: Path) -> bool:
         return False
     is_test = path.match("test_*.py") or path.match("*_test.py") or path.name == "conftest.py"
     return not is_test and _TEST_FOLDERS.isdisjoint(path.relative_to(folder).parts[:-1])
+
+
+def _absent(copy: Copy, now: Sequence[Path]) -> Iterable[Path]:
+    """Today's files that the revision lacks, in its packages or in the way of its modules."""
+    folder, then = copy.project.folder, copy.hashes
+    packages = {path.parent for path in then if path.name == "__init__.py"} - {folder}
+    modules = {path.with_suffix("") for path in then if path.suffix == ".py"}
+    # A module may have become a package, or have moved into src or out of it.
+    homes = folder, folder / "src"
+    tops = {each.name for each in packages | modules if each.parent in homes}
+    taken = modules | {home / name for home in homes for name in tops}
+    packages |= taken & {path.parent for path in now if path.name == "__init__.py"}
+    for path in now:
+        is_inside = any(each in packages for each in path.parents if folder in each.parents)
+        is_in_the_way = path.suffix == ".py" and path.with_suffix("") in taken
+        if path not in then and _is_kept(path, folder) and (is_inside or is_in_the_way):
+            yield path
 
 
 def _chosen(copy: Copy, paths: Iterable[Path]) -> Iterable[Path]:
