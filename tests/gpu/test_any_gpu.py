@@ -40,6 +40,16 @@ def test_outputs_agree_with_the_cpu(python, cuda):
     assert {each["verdict"] for each in compared(result, "outputs")} <= {"identical", "close"}
 
 
+def test_conformance_compares_the_gpu_with_the_cpu(python, cuda, here):
+    """The stand-in's kernels compute nothing, so there the finding is one of values."""
+    words = "conformance", "--case", "conformance/signbit", "-e", python, "-e", cuda
+    result = torchrig("check", *words, "--format", "json", code=int(not IS_REAL)).json
+    (row,) = compared(result, "outputs")
+    assert row["details"]["samples"]["compared"] > 50
+    assert {each["aspect"] for each in row.get("findings", ())} == {*["values"] * (not IS_REAL)}
+    assert all("for device in ('cpu', 'cuda')" in e["script"] for e in row.get("findings", ()))
+
+
 @pytest.mark.parametrize("timing", ["wall", "event", "cold_l2", "graph"])
 def test_every_clock_waits_for_the_gpu_and_counts_only_the_cases_memory(cuda, here, timing):
     arms = [f"-e{cuda},timing={timing},env.CYCLES={cycles}" for cycles in CYCLES]

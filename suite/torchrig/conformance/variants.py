@@ -1,12 +1,12 @@
 """Every awkward sample of an operator, kind by kind, from the forms in which it is called."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, product
 
 from torchrig.conformance import calls, kinds, shapes, values
-from torchrig.conformance.arrays import COMPLEX, DTYPES, HALVES, INTEGERS, REALS, is_inexact
+from torchrig.conformance.arrays import COMPLEX, DTYPES, HALVES, INTEGERS, is_inexact
+from torchrig.conformance.fillings import with_awkward_values
 from torchrig.conformance.forms import MOST_ELEMENTS, Form, resized, spread
 from torchrig.conformance.samples import Sample
 from torchrig.conformance.unspecified import Rules
@@ -21,11 +21,7 @@ _MIXTURES = (
 )
 _NUMBERS = (0, 1, 2, -1, 0.5, -0.5, 3.0, 1e5, float("inf"), float("nan"))
 _OTHER_FORMS = 2  # that each further dtype gets. They take turns, so that all are reached
-_ALSO_STRIDED = (kinds.LARGE, kinds.INFINITE, kinds.NAN)
 _MOST_FORMS = 6  # that get awkward values in their own dtype
-_TAKES_MASKS = re.compile("soft(max|min)|attention|logsumexp")
-_CENTRES = re.compile(r"\b(var|std|cov|corrcoef)(_mean)?\(|(layer|group|batch|instance)_norm\w*\(")
-_IGNORED = -100  # the default `ignore_index` of the losses
 
 
 def variants(templates: Sequence[Sample], forms: Sequence[Form], rules: Rules) -> list[Sample]:
@@ -43,7 +39,7 @@ def compiled_variants(forms: Sequence[Form], rules: Rules) -> list[Sample]:
         for dtype in dict.fromkeys(each for each in wanted if each in form.sample.dtypes):
             plain = in_dtype(form.wide, dtype)
             plain = plain if dtype == form.sample.dtype else replace(plain, leaves=())
-            found += [plain, *_with_awkward_values(plain, rules)]
+            found += [plain, *with_awkward_values(plain, rules)]
     return _finished(iter(found), rules)
 
 
@@ -95,7 +91,7 @@ class _Variants:
                 plain = in_dtype(form.wide, dtype)
                 if dtype in (*HALVES[1:], *COMPLEX[1:]):
                     plain = replace(plain, leaves=())
-                yield from _with_awkward_values(plain, self._rules)
+                yield from with_awkward_values(plain, self._rules)
 
     def sizes(self) -> Iterator[Sample]:
         for place, form in enumerate(self._forms):
@@ -170,52 +166,8 @@ class _Variants:
                 dtypes = _dtypes(plain)
                 for dtype in {plain.dtype, dtypes[turn % len(dtypes)], dtypes[-turn % len(dtypes)]}:
                     typed = in_dtype(plain, dtype)
-                    awkward = _with_awkward_values(typed, self._rules) if turn < 6 else ()
+                    awkward = with_awkward_values(typed, self._rules) if turn < 6 else ()
                     yield from [typed, *(e for e in awkward if dtype == plain.dtype)]
-
-
-def _with_awkward_values(sample: Sample, rules: Rules) -> Iterator[Sample]:
-    data = {name: each for name, each in sample.data.items() if each.size}
-    if rules.counts:
-        data = dict(list(data.items())[:1])
-    if not data or rules.factors:
-        return
-    numbers = [each.value for each in calls.numbers(sample.call)]
-    first, *others = data
-    for kind, table in values.tables(sample.dtype, numbers, sample.elementwise):
-        if kind == kinds.LARGE and not (sample.elementwise or "float32" in sample.dtypes):
-            continue  # it counts or indexes with its integers
-        whole = {
-            name: each.holding(values.crossed(table, place, sample.dtype))
-            for place, (name, each) in enumerate(data.items())
-        }
-        if sample.elementwise or kind in (kinds.BOUND, kinds.ZEROS, kinds.LARGE):
-            yield sample.given(whole, kind)
-            if others and not sample.elementwise:
-                yield sample.given({first: whole[first]}, kind)
-            elif sample.elementwise and sample.dtype in REALS and kind in _ALSO_STRIDED:
-                # Only strided inputs take the scalar path throughout.
-                layout = shapes.layouts(1, "")[0]
-                strided = {k: replace(v, layout=layout) for k, v in whole.items() if v.shape}
-                yield replace(sample.given(strided, kind), leaves=())
-        else:
-            for place, name in enumerate([first, *others[-1:]]):
-                yield sample.given(
-                    {
-                        name: values.sprinkled(
-                            data[name], table[place:] if len(table) > 1 and others else table, place
-                        )
-                    },
-                    kind,
-                )
-            yield replace(sample.given({first: data[first].holding(table[:1])}, kind), leaves=())
-    if is_inexact(sample.dtype) and not sample.elementwise:
-        for kind in (kinds.LARGE, kinds.TINY):
-            yield sample.given({first: values.scaled(data[first], kind, 1)}, kind)
-            yield sample.given({k: values.scaled(v, kind, 2) for k, v in data.items()}, kind)
-        if sample.dtype == "float32" and _CENTRES.search(sample.call):
-            yield sample.given({first: data[first].holding(values.far_from_zero())}, kinds.LARGE)
-        yield from _with_masked_rows(sample)
 
 
 def _long(sample: Sample, stretch: shapes.Stretch, growth: float, rules: Rules) -> Iterator[Sample]:
@@ -238,16 +190,6 @@ def _past_the_grain(form: Form, dtype: str, rules: Rules) -> Iterator[Sample]:
             if growth and length * growth <= 2 * MOST_ELEMENTS:
                 large = in_dtype(resized(form.sample, stretch, length, rules), dtype, kinds.GRAIN)
                 yield replace(large, threads=2)
-
-
-def _with_masked_rows(sample: Sample) -> Iterator[Sample]:
-    names = [name for name, each in sample.inputs.items() if each.shape and each.size]
-    for name in dict.fromkeys([*names[:1], *names[-1:]]) if sample.dtype in REALS else ():
-        given = sample.inputs[name]
-        for masked in values.with_a_masked_row(given, bool(_TAKES_MASKS.search(sample.call))):
-            yield sample.given({name: masked}, kinds.MASKED)
-        if given.dtype == "int64" and ("nll_loss" in sample.call or "entropy" in sample.call):
-            yield sample.given({name: given.holding([_IGNORED])}, kinds.MASKED)
 
 
 def _with_scalars(sample: Sample) -> Iterator[Sample]:
