@@ -344,3 +344,22 @@ def test_one_arm_shows_its_costs(tmp_path):
     assert "• 6 measured" in report
     assert "import time: 1.00 s" in report
     assert re.search(r"sustained run\* +mean +p50 +p99 +worst +leak a step\n  u +1\.00 ms", report)
+
+
+def test_a_case_that_the_baseline_fails_is_not_settled_by_resuming():
+    result = run({"a": ("failed", "missing")})
+    assert answer(result)["settle"].startswith("To settle it: repair or leave out")
+    assert named(result) == ["a fails in the baseline, so it was not compared (as scripted)"]
+
+
+def test_the_counts_of_outputs_account_for_those_that_could_not_be_checked():
+    report = render(run({"a": (1, "failed"), "b": ("unsupported",) * 2}), "markdown")
+    assert "1 could not be checked" in report
+    assert "0 unchecked, 1 with none to compare" in report
+
+
+def test_what_the_candidate_broke_is_listed_before_what_the_baseline_fails():
+    result = run({f"old{n}": ("failed", 1) for n in range(9)} | {"broke": (1, "failed")})
+    page = render(result, "html").partition('id="broken"')[2].partition("</tr>")[0]
+    assert "broke<" in page
+    assert "✗ failed\n  broke\n" in render(result, "terminal")

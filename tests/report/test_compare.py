@@ -44,7 +44,7 @@ def test_a_table_has_groups_of_threads_rows_by_arm_and_columns_by_description():
         "Times are in µs.",
         "",
         "new against old",
-        "  outputs: 2 identical, 0 close, 0 differ, 0 unchecked",
+        "  outputs: 2 identical, 0 close, 0 differ, 0 unchecked, 2 with none to compare",
         "  warnings: none new",
     ]
 

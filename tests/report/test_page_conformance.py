@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from report import examples
 from report.browsing import CUT_OFF
 from results.scripted import checked, row_of, scripted
+from torchrig.conformance.kinds import ORDINARY
 from torchrig.report.formats import render
 from torchrig.results.baseline import rebased
 from torchrig.results.files import as_result
@@ -40,6 +41,15 @@ def conformance():
     return as_result([result])
 
 
+def found_in(changes):
+    cases = {f"conformance/{name}": (1, 1) for name in changes}
+    result = checked(cases, outputs=dict.fromkeys(cases, "differs"))
+    for case, (name, found) in zip(result["cases"], changes.items(), strict=True):
+        case["entry"] = {"operator": name}
+        row_of(result, case["id"])["findings"] = found
+    return as_result([result])
+
+
 def with_times(torch=TORCH):
     timed = scripted({"sinh": (100, 800), "erf": (100, 100)}, run="timed", torch=torch)
     return as_result([merge([conformance(), timed])])
@@ -56,7 +66,8 @@ def test_operators_are_listed_by_use_and_gravity_and_can_be_searched(visit):
     expect(section.locator("li.fix")).to_contain_text("float64 agrees with new")
     expect(section.locator("li.regression")).to_contain_text(examples.HOSTILE[0])
     expect(page.locator("#outputs, .speed")).to_have_count(0)
-    for words, found in (("clip", "clamp"), ("gradient bound", "clamp"), ("softmax", "softmax")):
+    searches = {"clip": "clamp", "gradient bound": "clamp", "torch.sinh": "sinh"}
+    for words, found in (searches | {"torch.clip": "clamp", "softmax": "softmax"}).items():
         section.get_by_label("Search").fill(words)
         expect(names).to_have_text([found])
     expect(section.locator(".listing")).to_contain_text("identical")
@@ -89,6 +100,34 @@ def test_an_operators_speed_stands_beside_its_values(visit):
     expect(page.locator("dialog h2")).to_have_text("sinh")
     expect(page.locator("dialog .finding")).to_contain_text("A fix.")
     expect(visit(with_times(("2.13.0", "2.15.0"))).locator(".speed")).to_have_count(0)
+
+
+@pytest.mark.browser
+def test_a_name_is_found_as_code_spells_it(visit):
+    gone = change("change", "api", text="torch.jit.fork, load and 1 more are gone.")
+    gone["script"] = "for name in ['fork', 'load', 'wait']: ..."
+    changes = {"api/torch.jit": [gone], "nn.functional.linear": [change("change")] * 2}
+    section = visit(found_in(changes)).locator("#conformance")
+    expect(section.locator(".key")).to_contain_text("change, 3 findings in 2 operators")
+    for words, found in {
+        "torch.jit.load": "api/torch.jit",
+        "F.linear": "nn.functional.linear",
+        "torch.jit.wait": "api/torch.jit",
+        "torch.nn.functional.linear": "nn.functional.linear",
+    }.items():
+        section.get_by_label("Search").fill(words)
+        expect(section.locator("h3 .case")).to_have_text([found])
+
+
+def test_a_new_error_on_ordinary_values_leads_and_a_fix_is_not_called_worse():
+    changes = {name: [change("regression")] for name in "abc"}
+    assert "1 more case is worse." in render(found_in(changes), "markdown")
+    changes |= {"d": [change("fix")], "z": [change("change", "error", kind=ORDINARY)]}
+    sentence = render(found_in(changes), "markdown").splitlines()[0]
+    assert sentence.endswith(
+        "`conformance/z` has changed, `conformance/a` has a regression, "
+        "and 3 more cases are different or worse."
+    )
 
 
 def test_the_text_reports_find_the_same_speed():

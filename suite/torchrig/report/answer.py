@@ -200,7 +200,9 @@ def _clauses(points: Sequence[Point], others: str) -> str:
 
 
 def _failing(harms: Sequence[Point]) -> str:
-    text = _clauses(harms, "worse")
+    named = _worst(harms, 2)
+    differs = any(each.only_differs and each not in named for each in harms)
+    text = _clauses(harms, "different or worse" if differs else "worse")
     return f"{text[0].upper()}{text[1:]}."  # a name begins with its quotation, and stays as it is
 
 

@@ -81,6 +81,17 @@ def difference_cells(difference: Difference) -> tuple[str, str, str, str, str]:
     return place, str(difference["call"]), difference["baseline"], difference["candidate"], share
 
 
+def _stopped(findings: Sequence[Finding]) -> set[str]:
+    """The cases that failed or are missing. As in the answer, not those that no arm supports."""
+    return {
+        each.case
+        for each in findings
+        if (row := each.comparison)
+        and each.problems
+        and {row["baseline_status"], row["candidate_status"]} != {"unsupported"}
+    }
+
+
 def summary_lines(findings: Sequence[Finding]) -> list[str]:
     """For one candidate. Agreement is said as plainly as a difference."""
     outputs, warnings = (
@@ -99,7 +110,9 @@ def summary_lines(findings: Sequence[Finding]) -> list[str]:
         doubt = any(row["verdict"] not in OUTPUTS.passing or row.get("sampled") for row in compared)
         if doubt or any(each.mismatched or each.problems for each in findings):
             differ = f"{verdicts['differs']:,} differ{'s' * (verdicts['differs'] == 1)}"
-            lines.append(f"outputs: {agreeing}, {differ}, {verdicts['unchecked']:,} unchecked")
+            line = f"outputs: {agreeing}, {differ}, {verdicts['unchecked']:,} unchecked"
+            lacking = len(_stopped(findings) - {row["case"] for row in outputs})
+            lines.append(line + f", {lacking:,} with none to compare" * bool(lacking))
         else:
             lines.append(f"outputs: all agree ({agreeing})")
     elif outputs:

@@ -12,6 +12,7 @@ from torchrig.results.identity import arm_keys
 HARMFUL: tuple[Reading, ...] = ("regression", "change", "fix")
 _PLURALS = {"regression": "regressions", "change": "changes", "fix": "fixes"}
 _READINGS = (*HARMFUL, "warning", "harmless")
+_ORDINARY = "with ordinary values"  # a finding's kind, as results store it
 
 
 @dataclass(frozen=True)
@@ -49,20 +50,20 @@ class Changed:
         return text + f", and the time of {counted(more, 'more case')} changed" * bool(more)
 
 
-def priority(row: Comparison) -> tuple[int, int]:
-    """The least comes first: findings in what the user calls, and then the gravest."""
+def priority(row: Comparison) -> tuple[int, bool, int]:
+    """The least comes first: what the user calls, an error on ordinary values, and the gravest."""
     called = row.get("called")
 
-    def rank(each: Change) -> tuple[int, int]:
+    def rank(each: Change) -> tuple[int, bool, int]:
         touches = called is not None and (
             not (called and each["dtypes"]) or {*called} & {*each["dtypes"]}
         )
         is_slight = each["reading"] not in HARMFUL
-        return 3 if is_slight else 0 if touches else 1 + (called is None), _READINGS.index(
-            each["reading"]
-        )
+        use = 3 if is_slight else 0 if touches else 1 + (called is None)
+        stops = not is_slight and (each["aspect"], each["kind"]) == ("error", _ORDINARY)
+        return use, not stops, _READINGS.index(each["reading"])
 
-    return min(map(rank, row.get("findings", ())), default=(3, len(_READINGS)))
+    return min(map(rank, row.get("findings", ())), default=(3, True, len(_READINGS)))
 
 
 def changed_operators(result: Result) -> list[Changed]:

@@ -134,6 +134,11 @@ class Finding:
         return _word(self.comparison) or verdict
 
     @property
+    def fails_in_baseline(self) -> bool:
+        """Such a failure is not the candidate's doing, so it is listed after those that are."""
+        return self.comparison is not None and self.comparison["baseline_status"] in FAILURES
+
+    @property
     def rank(self) -> int:
         return _RANKS[self.outcome]
 
@@ -191,7 +196,8 @@ class Finding:
         """To sort by: harm before gains, and then the largest, or the worst that could be."""
         if self.outcome == "undecided" and self.comparison:
             return self.rank, False, -(self.highest_cost or math.inf)
-        return self.rank, self.harm < 0, -max(self.size, self.related.size if self.related else -1)
+        size = max(self.size, self.related.size if self.related else -1)
+        return self.rank, self.harm < 0 or self.fails_in_baseline, -size
 
     @property
     def unit(self) -> str:

@@ -165,7 +165,7 @@ def check_listings(group: Group, limit: int, quiet_limit: int) -> dict[str, List
 def _problems(outcome: str, findings: list[Finding], limit: int) -> Listing:
     alike: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     figures: dict[str, str] = {}
-    for each in findings:
+    for each in sorted(findings, key=lambda each: each.fails_in_baseline):
         if outcome == "missing" and bool(each.before) != bool(each.after):
             figure = f"{visible(each.metric)} {value_of(each.before or each.after)}"
             figures.setdefault(each.case, figure)

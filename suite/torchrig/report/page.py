@@ -144,10 +144,11 @@ def _title(groups: list[Group]) -> str:
     return visible("; ".join(parts))
 
 
-def _gravity(finding: Finding) -> tuple[bool, tuple[int, int]]:
+def _gravity(finding: Finding) -> tuple[bool, bool, tuple[int, ...]]:
     """As in the answer: the user's own cases, and then the operators that those call."""
     row = finding.checks.get(OUTPUTS.name)
-    return not finding.mismatched, priority(row) if row and "findings" in row else (-1, 0)
+    order = priority(row) if row and "findings" in row else (-1,)
+    return finding.fails_in_baseline, order[0] >= 0 or not finding.mismatched, order
 
 
 def _largest(changed: list[Finding]) -> list[Finding]:

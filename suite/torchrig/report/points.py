@@ -56,6 +56,7 @@ class Point:
     weight: float = 0  # among those with its outcome, the heaviest comes first
     remedy: str = ""
     rounds: int = 0  # as many in all would probably decide
+    only_differs: bool = False  # it fails the answer, though nothing says that it is worse
 
     @property
     def blamed(self) -> tuple[str, ...]:
@@ -103,13 +104,15 @@ def _checked(finding: Finding) -> Iterator[Point]:
         if each.outcome == MISMATCHED:
             own = " than in eager mode" * ("eager" in each.what)
             clause = f"{name} gives other outputs{own}"
-            weight = float(not own)
+            weight, only_differs = float(not own), False
             if (row := finding.checks.get(OUTPUTS.name)) and "findings" in row and not own:
-                use, gravity = priority(row)
+                use, runs, gravity = priority(row)
                 clause = f"{name}{', which your cases call,' * ('called' in row)} "
                 clause += _HAS[min(gravity, len(_HAS) - 1)]
-                weight = -use - gravity / 10
-            yield Point(MISMATCHED, cases, OUTPUTS.name, clause, text, weight=weight)
+                weight, only_differs = -use - runs / 2 - gravity / 10, gravity > 0
+            yield Point(
+                MISMATCHED, cases, OUTPUTS.name, clause, text, weight, only_differs=only_differs
+            )
         elif each.outcome == UNCHECKED:
             clause = f"the outputs of {name} could not be checked"
             if each.text.startswith(FLAKY):
@@ -160,6 +163,9 @@ def _not_compared(finding: Finding, row: Comparison) -> Iterator[Point]:
         what = "fails in both arms" if before in _FAILS else f"{_FAILS[after]}, with no baseline"
     elif before in (*_FAILS, "unsupported") and after != "missing":
         what = f"{_FAILS.get(before, 'is not supported')} in the baseline{during}"
+        reason = visible_lines(finding.problems[0].reason)[0]
+    elif before in _FAILS and finding.paired:
+        outcome, what = "missing", f"{_FAILS[before]} in the baseline, so it was not compared"
         reason = visible_lines(finding.problems[0].reason)[0]
     else:
         outcome, what = "missing", "was not compared"

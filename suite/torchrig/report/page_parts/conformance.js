@@ -1,8 +1,8 @@
 // What changed in each operator of torch, beside what happened to its speed.
 
 const READINGS = {
-  regression: ["✗", "it now fails, or has moved away from the reference"],
-  change: ["≠", "it differs, and no reference says which is right"],
+  regression: ["✗", "it crashes or hangs, or has moved away from the reference"],
+  change: ["≠", "it differs, raises a new error or is gone, and no reference says which is right"],
   fix: ["✓", "it has moved to the reference"],
   warning: ["!", "it gives a new warning"],
   harmless: ["•", "it is unlikely to affect code that worked"],
@@ -43,6 +43,15 @@ function operatorView({ name, finding, called, changes, times }) {
       times.length > 0 && speedView(times)));
 }
 
+// Its names as code spells them. For a module, they include every member that a finding names.
+function spellings({ name, aliases, changes }) {
+  if (name.startsWith("api/")) {
+    const members = changes.flatMap(({ text, script }) => `${text} ${script}`.match(/\w+(\.\w+)*/g) ?? []);
+    return [name, ...members.map((member) => `${name.slice("api/".length)}.${member}`)];
+  }
+  return [name, ...aliases].flatMap((each) => [`torch.${each}`, `torch.Tensor.${each}`, `aten::${each}`, each.replace("nn.functional.", "F.")]);
+}
+
 function conformanceSection(section) {
   const order = Object.keys(READINGS);
   const isBroken = (each) => each.finding.outcome === "failed";
@@ -54,7 +63,7 @@ function conformanceSection(section) {
   const view = viewOf(section, draw);
   const [search, pages, listing] = [view.search("Search"), view.pager(15), h("ul", { class: "listing" })];
   const [byReading, byAspect] = [view.chooser("Reading", "all"), view.chooser("Aspect", "all")];
-  const words = ({ name, aliases, changes }) => [name, aliases, changes.map((c) => [c.text, c.kind, c.aspect, c.dtypes])].join(" ");
+  const words = (each) => [spellings(each), each.changes.map((c) => [c.text, c.kind, c.aspect, c.dtypes])].join(" ");
 
   // A search also finds the operators in which nothing changed, since that is an answer too.
   function draw() {
@@ -71,7 +80,8 @@ function conformanceSection(section) {
   const quiet = groupBy(operators.filter((each) => !each.changes.length), (each) => each.finding.outcome);
   const key = readings.map((reading) => {
     const count = operators.filter((each) => each.changes.some((change) => change.reading === reading)).length;
-    return h("li", {}, readingBadge(reading, `${reading} in ${counted(count, "operator")}:`), ` ${READINGS[reading][1]}`);
+    const findings = counted(all.filter((change) => change.reading === reading).length, "finding");
+    return h("li", {}, readingBadge(reading, `${reading}, ${findings} in ${counted(count, "operator")}:`), ` ${READINGS[reading][1]}`);
   });
   const rest = OUTCOMES.filter((outcome) => quiet.has(outcome)).map((outcome) => [marked(outcome, `${whole(quiet.get(outcome).length)} ${outcome}`), " "]);
   section.append(
