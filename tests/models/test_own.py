@@ -206,9 +206,9 @@ def test_a_file_that_cannot_be_listed_is_bad_input(here, cpu_python, text, messa
     assert message in torchrig("list", "cases", "mine.py", *VENV, code=2).err
 
 
-def test_the_readmes_model_compiles_and_agrees_with_eager(here, cpu_python):
+def test_the_manuals_model_compiles_and_agrees_with_eager(here, cpu_python):
     path = ROOT / "examples" / "my_model.py"
-    assert path.read_text() in (ROOT / "README.md").read_text()
+    assert path.read_text() in (ROOT / "docs/reference/models.md").read_text()
     chosen = ("--case", "encoder[batch=1]", "--across", "mode=eager,compile")
     result = torchrig("run", path, *chosen, *VENV, *JSON, "--rounds", 1).json
     assert [each["outputs"]["agree"] for each in compared(result)] == [True]
