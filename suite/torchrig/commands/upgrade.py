@@ -52,8 +52,8 @@ def upgrade(
     bumps = [f"torch=={e}" if releases.is_release(e) else e for e in wanted or ["torch"]]
     options, specs = _with_bumps(options, environment or usual, bumps)
     options = replace(options, runtime=choose_runtime(specs, options.context()).name)
+    before = packages_in(specs[0], options.context()).pins  # says so first, if this is no project
     parts = _parts(specs[0], options.context())
-    before = packages_in(specs[0], options.context()).pins
     names = list(map(name_of, bumps))
     for name in names:
         if name not in before:  # it would be added, and pass since nothing uses it
@@ -110,7 +110,6 @@ def _with_bumps(
 def _parts(spec: EnvironmentSpec, context: BuildContext) -> list[Part]:
     assert spec.project is not None
     here, settings = Path.cwd().resolve(), read_toml(Path(PYPROJECT))
-    packages_in(spec, context)  # says so first, if this is no project
     every = working_files(spec.project, spec.project.top or here, context)
     files = [path.relative_to(here) for path in every if path.is_relative_to(here)]
     if parts := parts_of(table(settings, "tool", "torchrig"), paths_of_pytest(), files):

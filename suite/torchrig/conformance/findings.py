@@ -109,7 +109,7 @@ def _text(difference: Difference, where: str, always: bool) -> str:
     sample, (old, new) = difference.sample, difference.seen
     subject = "Its gradient" if sample.gradient else "It"
     if difference.aspect in ("error", "crash"):
-        if always and difference.aspect == "error" and not difference.is_harmless:
+        if always and not difference.is_harmless:
             return f"It now only {new.rstrip('.')}."
         if difference.is_harmless and difference.cause != LACKING:
             was = {"r": "raised", "c": "crashed", "h": "hung"}[old[0]]

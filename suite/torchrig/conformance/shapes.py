@@ -51,19 +51,17 @@ def stretches(sample: Sample) -> Iterator[Stretch]:
     yield from dict.fromkeys(found)
 
 
-def stretched(sample: Sample, stretch: Stretch, size: int, kind: str | None = None) -> Sample:
+def stretched(sample: Sample, stretch: Stretch, size: int) -> Sample:
     inputs = {}
     for stream, (name, each) in enumerate(sample.inputs.items()):
         shape = tuple(size if (name, n) in stretch.axes else s for n, s in enumerate(each.shape))
         if shape != each.shape:
             inputs[name] = _resized(each, shape, stream)
-    return replace(sample.given(inputs, kind), call=resized_call(sample.call, stretch.size, size))
+    return replace(sample.given(inputs), call=resized_call(sample.call, stretch.size, size))
 
 
 def resized_call(call: str, old: int | None, new: int) -> str:
-    return calls.with_numbers(
-        call, lambda n: new if n.value is old or repr(n.value) == repr(old) else n.value
-    )
+    return calls.with_numbers(call, lambda n: new if repr(n.value) == repr(old) else n.value)
 
 
 def _resized(given: Input, shape: Shape, stream: int) -> Input:
@@ -74,13 +72,13 @@ def _resized(given: Input, shape: Shape, stream: int) -> Input:
     return given.shaped_as(given.values[places])
 
 
-def with_shape(sample: Sample, shape: Shape, kind: str | None = None) -> Sample:
+def with_shape(sample: Sample, shape: Shape) -> Sample:
     """Every input, as an elementwise call takes them."""
     inputs = {
         name: replace(each, shape=shape).holding(values.ordinary(each, stream))
         for stream, (name, each) in enumerate(sample.inputs.items())
     }
-    return sample.given(inputs, kind)
+    return sample.given(inputs)
 
 
 def layouts(rank: int, dtype: str) -> list[str]:

@@ -23,8 +23,12 @@ from torchrig.results.document import CONFORMANCE
 
 Modules = dict[str, set[str]]  # by environment
 
-_DRIVERS = {"program": visit_program, "test": visit_test, "generation": visit_generation}
-_DRIVERS |= {CONFORMANCE: visit_conformance}
+_DRIVERS = {
+    "program": visit_program,
+    "test": visit_test,
+    "generation": visit_generation,
+    CONFORMANCE: visit_conformance,
+}
 
 
 def _leave_out(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> Entry:

@@ -4,12 +4,11 @@ from collections import defaultdict
 from typing import Any
 
 from torchrig.hashing import fingerprint
+from torchrig.measure.drivers.pytests import request_for
 from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.run_state import CaseRecord
 from torchrig.plan.planning import Arm
-from torchrig.protocol import Build, Inquiry, Record, RunProgram, RunPytests, TakeCalls
-
-_LONGEST_SECONDS = 1e7  # that a socket is told to wait
+from torchrig.protocol import Build, Inquiry, Record, RunProgram, TakeCalls
 
 
 def calls_of(context: RoundContext, record: CaseRecord, arm: Arm) -> dict[str, list[str]]:
@@ -35,9 +34,4 @@ def _request(context: RoundContext, record: CaseRecord, build: Build) -> Inquiry
     tests = [each for each in context.plan.cases if each.definition == case.definition]
     if tests[0].id != case.id:
         return None  # the first stands for all of its folder
-    entries = [each.workload.entry for each in tests]
-    paths = list(dict.fromkeys(each["path"] for each in entries))
-    files = {each["node"]: each["file"] for each in entries}
-    return RunPytests(
-        min(_LONGEST_SECONDS, 3 * timeout * (len(files) + 1)), build, timeout, paths, files
-    )
+    return request_for(tests, build, timeout)

@@ -8,8 +8,9 @@ from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.run_state import CaseRecord, Entry, Outcome
 from torchrig.metrics.new_warnings import new_warnings
 from torchrig.metrics.outputs.comparison import unchecked
+from torchrig.plan.cases import Case
 from torchrig.plan.planning import Arm
-from torchrig.protocol import Failure, RunPytests, Tested
+from torchrig.protocol import Build, Failure, RunPytests, Tested
 from torchrig.results.document import FAILURES, FLAKY
 
 # A test that fails half of the time then passes for broken in one run of 256.
@@ -23,6 +24,16 @@ def visit_test(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -
         context.tested.update(_Tests(context, record, arms).outcomes())
     outcomes = context.tested.pop(record.case.id)
     return {"case": record.case.id, "round": context.number, "turns": "block", "arms": outcomes}
+
+
+def request_for(
+    cases: Sequence[Case], build: Build, timeout: float, spare_seconds: float = 0
+) -> RunPytests:
+    entries = [each.workload.entry for each in cases]
+    files = {each["node"]: each["file"] for each in entries}
+    seconds = min(_LONGEST_SECONDS, 3 * timeout * (len(files) + 1) + spare_seconds)
+    paths = list(dict.fromkeys(each["path"] for each in entries))
+    return RunPytests(seconds, build, timeout, paths, files)
 
 
 class _Tests:
@@ -54,15 +65,8 @@ class _Tests:
         return {case.id: self._judged(self._seen[node]) for node, case in self._cases.items()}
 
     def _run(self, arm: Arm, nodes: Collection[str]) -> dict[str, Tested]:
-        entries = [self._cases[node].workload.entry for node in nodes]
-        timeout = self._context.settings.timeout
-        request = RunPytests(
-            min(_LONGEST_SECONDS, 3 * timeout * (len(nodes) + 1) + 60),
-            self._context.build_of(self._record, arm),
-            timeout,
-            list(dict.fromkeys(each["path"] for each in entries)),
-            {each["node"]: each["file"] for each in entries},
-        )
+        build, cases = self._context.build_of(self._record, arm), [self._cases[n] for n in nodes]
+        request = request_for(cases, build, self._context.settings.timeout, spare_seconds=60)
         reply = self._context.workers[arm.environment].ask(request)
         return reply["tests"] if reply["status"] == "ok" else dict.fromkeys(nodes, reply)
 
