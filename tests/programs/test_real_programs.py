@@ -277,7 +277,12 @@ def test_a_program_is_explained_from_its_result_and_its_folder(project):
     torchrig("check", *VENV, "--out", "run", "--", "python", "main.py")
     (project / "notes.py").touch()
     found = torchrig("explain", "run", "--rounds", 1, "--out", "why", "-y", "--format", "json").json
-    assert (found["operators"][0]["name"], found["operators"][0]["calls"]) == ("aten::sort", [0, 5])
+    calls = {each["name"]: each["calls"] for each in found["operators"]}
+    assert (calls["aten::sort"], calls["aten::neg"], calls["aten::rand"]) == (
+        [0, 5],
+        [5, 0],
+        [1, 1],
+    )
     assert json.loads((project / "why/trace-candidate.json").read_text())["traceEvents"]
     assert "its own script" in torchrig("export", "run", "--to", "script", code=2).err
     elsewhere = torchrig("reproduce", project / "run", "-y", inside=("env", "-C", "why"), code=2)
