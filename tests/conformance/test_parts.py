@@ -14,7 +14,9 @@ from torchrig.catalog.workloads import WORKLOADS
 from torchrig.conformance import calls, values
 from torchrig.conformance.api import compare_api
 from torchrig.conformance.arrays import Input, cast, decoded
+from torchrig.conformance.samples import Sample
 from torchrig.conformance.scripts import number_code, tensor_code
+from torchrig.conformance.unspecified import Rules
 from torchrig.conformance.uses import Uses
 
 
@@ -66,6 +68,25 @@ def test_only_arguments_count_as_a_calls_numbers():
 )
 def test_a_row_belongs_to_the_operator_that_it_calls(row, operator):
     assert operator_of(row, WORKLOADS[row].definition["stmt"]) == operator
+
+
+@pytest.mark.parametrize(
+    ("call", "setup", "allowed"),
+    [
+        ("torch.quantize_per_tensor(x, 0.05, 128, torch.quint8)", "", [True, True, False]),
+        (
+            "torch.relu(q)",
+            "q = torch.quantize_per_tensor(x, 1, 0, torch.qint8)",
+            [True, False, False],
+        ),
+        ("x.to(torch.int8)", "", [True, False, False]),
+        ("torch.relu(x)", "", [True, True, True]),
+    ],
+)
+def test_only_quantizing_itself_is_given_values_that_saturate(call, setup, allowed):
+    inputs = [Input("float32", (1,), cast([x], "float32"), True) for x in (1, 1e31, math.nan)]
+    samples = [Sample(call, {"x": each}, setup) for each in inputs]
+    assert [Rules("any").allows(each) for each in samples] == allowed
 
 
 def test_kernels_and_methods_count_for_their_public_function():

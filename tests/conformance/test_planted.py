@@ -20,6 +20,7 @@ FAULTS = {
     "erf": ("gradient", "with ordinary values", "regression"),
     "rad2deg": ("values", "at a size near the parallel grain", "change"),
     "deg2rad": ("strides", "with strides that are not contiguous", "change"),
+    "frac": ("values", "with strides that are not contiguous", "regression"),
     "dot": ("values", "in a long reduction", "regression"),
     "var": ("values", "with large values", "regression"),
     "trace": ("form", "with ordinary values", "change"),

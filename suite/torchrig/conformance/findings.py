@@ -73,7 +73,7 @@ def finding(
 ) -> Change:
     """It shows `always` if no sample that the baseline runs is spared."""
     sample, arms = difference.sample, (judge.old, judge.new)
-    kind, side = kind_of(sample), side_of(difference, judge.old)
+    kind, side = kind_of(sample), side_of(difference, arms)
     ordered = [each for each in DTYPES if each in dtypes]
     where = "" if always else f" {kind}" * (kind != kinds.ORDINARY) + _in(ordered, sample)
     change: Change = {

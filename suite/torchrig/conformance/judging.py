@@ -66,7 +66,7 @@ class Judge:
             return None
         if form := differences.of_form(sample, old["parts"], new["parts"]):
             return form
-        coarse = [*self.old.coarse, *self.new.coarse]
+        coarse = [*self.old.coarse, *self.new.coarse, *self.rules.coarse]
         found = (
             elements.suspect(sample, place, before, after, coarse, self.rules)
             for place, before, after in self._unequal(sample, old, new)

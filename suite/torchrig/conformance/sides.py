@@ -1,7 +1,7 @@
-"""Which arm is right about an element: ask float64, NumPy, SciPy, or the slope itself."""
+"""Which arm is right about an element: ask float64, NumPy, SciPy, a copy, or the slope."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchrig.conformance.arms import Arm
-from torchrig.conformance.arrays import Values, decoded
+from torchrig.conformance.arrays import HALVES, Values, decoded
 from torchrig.conformance.differences import Difference
 from torchrig.conformance.elements import Suspect, in_range
 from torchrig.conformance.references import is_wide, widened
 from torchrig.conformance.samples import Sample
 from torchrig.metrics.outputs import elements
+from torchrig.protocol import Evaluation
 
 _SAME_NAME = """abs sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh square
 reciprocal hypot logaddexp logaddexp2 fmod remainder floor_divide floor ceil trunc add angle"""
@@ -44,6 +45,7 @@ _SPECIAL = {  # torch's last name, and SciPy's
     **{name: name for name in ("log_ndtr", "zeta", "xlogy", "xlog1py", "entr")},
 }
 _PLAIN_CALL = re.compile(r"torch\.(?:special\.)?(\w+)\((\w+(?:, \w+)?)\)")
+_COPIED = ".clone(memory_format=torch.contiguous_format)"
 _NEARER = 10  # how many times nearer than the other an arm must be, to be sided with
 _STEP = 1e-6  # of an input's size, for a slope
 
@@ -56,21 +58,22 @@ class Side(NamedTuple):
     closer: int | None
 
 
-def side_of(difference: Difference, arm: Arm) -> Side | None:
+def side_of(difference: Difference, arms: Sequence[Arm]) -> Side | None:
     """None if no reference has an opinion."""
     sample, found = difference.sample, difference.suspect
     if found is None or difference.references is None or sample.draws:
         return None
     with np.errstate(all="ignore"):
-        for name, exact in _opinions(difference, found, arm):
+        for name, exact in _opinions(difference, found, arms):
             if exact is not None:
                 return Side(name, exact[0], _closer(found, exact))
     return None
 
 
 def _opinions(
-    difference: Difference, found: Suspect, arm: Arm
+    difference: Difference, found: Suspect, arms: Sequence[Arm]
 ) -> Iterator[tuple[str, Values | None]]:
+    yield "a contiguous copy", _when_contiguous(difference.sample, found, arms)
     yield "float64", _in_float64(difference, found)
     name, arguments = _plain_call(difference.sample, found)
     with suppress(TypeError):  # it has no such function for complex numbers
@@ -80,7 +83,7 @@ def _opinions(
         elif name in _SPECIAL:
             function = getattr(import_module("scipy.special"), _SPECIAL[name])
             yield "SciPy", np.ravel(function(*map(elements.widened, arguments)))[:1]
-    yield "the slope in float64", _slope(difference.sample, found, arm)
+    yield "the slope in float64", _slope(difference.sample, found, arms[0])
 
 
 def _closer(found: Suspect, exact: Values) -> int | None:
@@ -92,11 +95,26 @@ def _closer(found: Suspect, exact: Values) -> int | None:
     return int(new < old) if not min(old, new) or _NEARER * min(old, new) < gap else None
 
 
+def _when_contiguous(sample: Sample, found: Suspect, arms: Sequence[Arm]) -> Values | None:
+    """In 16 bits a copy may sum in a worse order than the strided input, so it is no judge."""
+    strided = {name: each for name, each in sample.inputs.items() if each.layout}
+    if not strided or found.precision in HALVES:
+        return None
+    copies = {k: replace(v, layout=f"{v.layout}{_COPIED}") for k, v in strided.items()}
+    return _agreed(
+        found, [arm.evaluate([sample.given(copies)], True, eager=True)[0] for arm in arms]
+    )
+
+
 def _in_float64(difference: Difference, found: Suspect) -> Values | None:
-    """Only where both arms agree in it."""
     assert difference.references
-    old, new = (found.read(each) for each in difference.references.wide)
-    if old is None or new is None or is_wide(difference.sample):
+    return None if is_wide(difference.sample) else _agreed(found, difference.references.wide)
+
+
+def _agreed(found: Suspect, evaluations: Sequence[Evaluation]) -> Values | None:
+    """The element at fault, if both arms agree on it in their other evaluation."""
+    old, new = map(found.read, evaluations)
+    if old is None or new is None:
         return None
     old, new, *own = (
         elements.widened(each[found.worst :][:1]) for each in (old, new, found.old, found.new)

@@ -38,7 +38,9 @@ _UNIQUE = {
 }
 _ANY_ORDER = re.compile(r"sorted=False|topk\(.*(True|False), False\)")
 # A cast of a float that the integer dtype can't hold is undefined.
-_TO_INTEGER = re.compile(r"torch\.u?int\d|\.(long|int|short|char|byte)\(|quantize")
+_TO_INTEGER = re.compile(r"torch\.u?int\d|\.(long|int|short|char|byte)\(")
+# They round to 8 bits on the way, and a value halfway between two steps may go to either.
+_REQUANTIZING = re.compile(r"(dynamic|quantized)_(linear|conv2d)")
 # These take a degree or a count, and work for that long.
 _COUNTING = re.compile(r".*_polynomial_.*")
 # These step from a negative argument up to zero, one by one.
@@ -57,6 +59,7 @@ class Rules:
         self.counts = bool(_COUNTING.fullmatch(name))
         self.sets_values = not _UNSET.fullmatch(name)
         self.signs_zeros = not _CHOOSING.fullmatch(name)
+        self.coarse = ["bfloat16"] * bool(_REQUANTIZING.fullmatch(name))  # it too has 8 bits
 
     def specified(self, sample: Sample) -> Sample | None:
         """A template as far as its result is defined."""
@@ -80,7 +83,11 @@ class Rules:
             return sample.draws and not factors and sample.kind == kinds.BOUND
         if _STEPPING.fullmatch(self._name) and sample.kind == kinds.LARGE:
             return all((each.used.real > -1e4).all() for each in sample.data.values())
-        if is_inexact(sample.dtype) and _TO_INTEGER.search(sample.call):
+        # How quantizing saturates is a finding of its own, and not of each operator after it.
+        casts = _TO_INTEGER.search(sample.call) or "quantize" in sample.setup
+        if "quantize" in sample.call and not casts:
+            return not any(np.isnan(each.used).any() for each in sample.data.values())
+        if is_inexact(sample.dtype) and casts:
             low = 0 if re.search(r"uint|byte", sample.call) else -127
             reals = (each.used.real for each in sample.data.values())
             return all(((each >= low) & (each <= 127)).all() for each in reals)

@@ -56,6 +56,11 @@ def ignores_strides(result, x):
     return result if x.is_contiguous() else result.contiguous()
 
 
+@plant(torch, "frac")
+def misreads_a_broadcast_input_in_every_dtype(result, x):
+    return result + 1 if x.dim() and x.size(-1) > 1 and not x.stride(-1) else result
+
+
 @plant(torch, "dot")
 def adds_in_bfloat16(result, x, y):
     if x.dtype != torch.bfloat16 or not x.numel() or x.requires_grad:
