@@ -19,8 +19,8 @@ from torchrig.results.files import read_result
 SCRIPTS = Path(__file__).parent / "scripts"
 TIMED_RUNS = (("quiet", 0), ("hogs", 2))
 KINDS, FAULTS = ["adam", "sgd", "transformer", "bfloat16"], ["rate", "late", "accumulates"]
-# Another release, and narrower vectors, which sum in another order.
-ROUNDS_OTHERWISE = "2.14.1,env.ATEN_CPU_CAPABILITY=avx2,env.ONEDNN_MAX_CPU_ISA=AVX2"
+# Another release, and the narrowest vectors, which sum in another order on any x86 processor.
+ROUNDS_OTHERWISE = "2.14.1,env.ATEN_CPU_CAPABILITY=default,env.ONEDNN_MAX_CPU_ISA=SSE41"
 
 
 def result_of(folder: Path, cases: list[object], *arguments: object) -> Result:
