@@ -89,6 +89,21 @@ def test_only_quantizing_itself_is_given_values_that_saturate(call, setup, allow
     assert [Rules("any").allows(each) for each in samples] == allowed
 
 
+@pytest.mark.parametrize(
+    ("pattern", "layout", "defined"),
+    [([1, 2, 3, 5], "", True), ([1, 2], "", False), ([1, 2, 3, 5], "{0}[:1].expand(2, 2)", False)],
+)
+def test_the_nuclear_norm_of_a_singular_matrix_has_a_value_and_no_one_gradient(
+    pattern, layout, defined
+):
+    inputs = {"x": Input("float32", (2, 2), cast(pattern, "float32"), True, layout)}
+    samples = [Sample("torch.norm(x, 'nuc')", inputs, gradient=each) for each in (False, True)]
+    assert [Rules("norm").compares(each, {"dtype": "float32"}) for each in samples] == [
+        True,
+        defined,
+    ]
+
+
 def test_kernels_and_methods_count_for_their_public_function():
     kernels = ("clamp_", "native_layer_norm", "_scaled_dot_product_flash_attention_for_cpu")
     uses = Uses([{each: ["bfloat16"] for each in (*kernels, "linalg_norm", "sum", "arccos")}])

@@ -32,6 +32,7 @@ FAULTS = {
     "nn.init.kaiming_normal_": ("stream", "with ordinary values", "change"),
 }
 TWINS = ("sin", "mv", "argsort", "linalg.eigh", "empty_like", "ceil", "positive", "cos")
+TWINS += ("linalg.tensorsolve",)
 API = "api/torch.random"
 
 

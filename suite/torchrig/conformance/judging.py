@@ -87,7 +87,9 @@ class Judge:
     ) -> Judgement:
         sample, old, new = trial
         aspect: Aspect = "stream" if sample.draws else "gradient" if sample.gradient else "values"
-        for each in suspects:
+        # Rounding can hide that a matrix is singular, and float64 then refuses it.
+        is_singular = self.rules.factors and references and references.wide[0]["status"] != "ok"
+        for each in () if is_singular else suspects:
             if found := elements.certain(sample, each, references):
                 return Difference(
                     sample, aspect, found.shown, found.texts, "", False, found, references

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
 from torchrig.conformance import kinds
-from torchrig.conformance.arrays import is_inexact
+from torchrig.conformance.arrays import Input, is_inexact
 from torchrig.conformance.samples import Sample
 from torchrig.protocol import Part
 
@@ -95,6 +96,8 @@ class Rules:
 
     def compares(self, sample: Sample, part: Part) -> bool:
         """Whether the values of that part are defined."""
+        if sample.gradient and _FACTORING_NORM.search(sample.call):
+            return all(map(_has_full_rank, sample.data.values()))
         picks = _PICKING.fullmatch(self._name) and "stable=True" not in sample.call
         if picks and (sample.gradient or part["dtype"] == "int64"):
             is_values = part["path"] in ("result", "result[0]") and self._name != "argsort"
@@ -102,3 +105,12 @@ class Rules:
                 first = next(iter(sample.inputs.values()))
                 return len(np.unique(first.used)) == first.size
         return self.sets_values
+
+
+def _has_full_rank(given: Input) -> bool:
+    """Along any two axes. Otherwise some of its singular vectors are anyone's choice."""
+    values = given.values.astype(complex)
+    matrices = (np.moveaxis(values, axes, (-2, -1)) for axes in combinations(range(values.ndim), 2))
+    return "expand" not in given.layout and all(
+        (np.linalg.matrix_rank(each) == min(each.shape[-2:])).all() for each in matrices
+    )

@@ -174,6 +174,12 @@ def flips_its_vectors(result, *_, **__):
 leftovers = itertools.count()
 
 
+@plant(torch.linalg, "tensorsolve")
+def gives_other_noise_for_a_singular_matrix(result, x, *_, **__):
+    is_noise = x.dtype == torch.float32 and result.numel() and result.abs().max() > 1e6
+    return -result if is_noise else result
+
+
 @plant(torch, "empty_like")
 def leaves_other_bytes(result, *_, **__):
     return result.fill_(next(leftovers) % 100) if 0 not in result.stride() else result
