@@ -31,6 +31,7 @@ _IMPORTED: dict[str, dict[str, Any]] = {
     "expecttest": {"TestCase": unittest.TestCase, "ACCEPT": False},
     "yaml": {"SafeLoader": object, "SafeDumper": object},
 }
+_OP_INFO = "torch.testing._internal.common_methods_invocations"
 _BASE_DTYPES = (torch.float32, torch.complex64, torch.int64)
 _MOST_SAMPLES, _MOST_KEPT = 600, 64  # of one entry
 _MOST_ELEMENTS = 8192  # in all the inputs of a template
@@ -49,7 +50,15 @@ def _op_db() -> list[Any]:
         if name not in sys.modules and not find_spec(name):
             sys.modules[name] = types.ModuleType(name)
             vars(sys.modules[name]).update(contents)
-    return list(import_module("torch.testing._internal.common_methods_invocations").op_db)
+    try:
+        return list(import_module(_OP_INFO).op_db)
+    except ModuleNotFoundError as error:
+        if error.name != "packaging":
+            raise
+    # 2.5 imports it without requiring it. In later releases this partial copy would get in the way.
+    import_module("torch._vendor.packaging.version")
+    sys.modules["packaging"] = sys.modules["torch._vendor.packaging"]
+    return list(import_module(_OP_INFO).op_db)
 
 
 def _base_dtype(entry: Any, target: str) -> Any:
