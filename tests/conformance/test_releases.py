@@ -62,6 +62,14 @@ def test_the_oldest_torch_gives_the_samples_too(python38, cpu_python, here):
     assert found["neg"]["verdict"] in ("identical", "close")  # a NaN may have another sign
 
 
+def test_a_read_of_freed_memory_is_no_finding(cpu_python, here):
+    """The gradient of batch_norm reads the allocator's pointers, given a broadcast mean."""
+    words = "-e", "cpu", "-e", "cpu", "--case", "conformance/nn.functional.batch_norm"
+    (found,) = rows(torchrig(*CHECK, *words).json).values()
+    assert not found.get("findings")
+    assert found["details"]["samples"]["compared"] > 50
+
+
 def test_compiled_code_is_held_against_eager(cpu_python, here):
     words = "-e", "cpu", "--across", "mode=eager,compile", "--case", "conformance/bitwise_not"
     (found,) = rows(torchrig(*CHECK, *words).json).values()

@@ -171,9 +171,15 @@ def _is_confirmed(difference: Difference, judge: Judge) -> bool:
         (again,) = judge.judge([difference.sample], fresh=True)
         if not (isinstance(again, Difference) and again.is_like(difference)):
             return False
-        if difference.suspect and again.seen != difference.seen:
+        if difference.suspect and _bytes(again) != _bytes(difference):
             return False
     return True
+
+
+def _bytes(difference: Difference) -> tuple[bytes, ...]:
+    """Of the whole part, since a read of freed memory may move only some of its elements."""
+    found = difference.suspect
+    return (found.old.tobytes(), found.new.tobytes()) if found else ()
 
 
 def _warnings(trials: Sequence[Trial], judge: Judge, found: Found) -> Iterator[Change]:

@@ -91,6 +91,8 @@ def _closer(found: Suspect, exact: Values) -> int | None:
     old, new = (float(elements.distance(each, in_range(exact, found))[0]) for each in own)
     if old == new == 0:
         return int(np.signbit(found.new[found.worst]) == np.signbit(exact[0]))
+    if min(old, new) > max(1, float(np.abs(exact[0]))):
+        return None  # the less wrong of two wild values is not right
     gap = max(old, new) if np.isfinite(max(old, new)) else float(np.abs(exact[0]))
     return int(new < old) if not min(old, new) or _NEARER * min(old, new) < gap else None
 

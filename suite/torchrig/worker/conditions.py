@@ -64,6 +64,16 @@ def stop_filling_memory() -> None:
     fill_new_memory(0xFF)  # which is glibc's 0, for off
 
 
+def shift_heap(count: int) -> None:
+    """Leak small blocks, so that later ones have other addresses and other neighbours.
+
+    Filling misses the allocator's own pointers in a freed block, which every fork has alike.
+    """
+    for size in range(24, 1033, 16):
+        for _ in range(count):
+            _LIBC.malloc(size)
+
+
 def use_compile_cache(folder: str) -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = folder
     os.environ["TRITON_CACHE_DIR"] = os.path.join(folder, "triton")

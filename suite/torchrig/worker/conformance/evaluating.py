@@ -36,6 +36,8 @@ def evaluate(request: protocol.Evaluate) -> protocol.Done:
     evaluator = _evaluator = _evaluator or _Evaluator(request.build)
     conditions.use_compile_cache(request.build["compile_cache"])
     conditions.fill_new_memory(request.fill)
+    if request.fresh:
+        conditions.shift_heap(request.fill // 7)
     inputs = [(array, bytes_of(array)) for array in request.arrays]
     with open(request.log, "ab", buffering=0) as log:
         log.write(b"\n")
