@@ -12,17 +12,16 @@ from torchrig.conformance.scripts import number_code, script
 from torchrig.conformance.sides import Side, side_of
 from torchrig.metrics.outputs.wording import told_apart
 from torchrig.protocol import Warned
-from torchrig.results.document import Change, Reading
+from torchrig.results.document import READINGS, Change, Reading
 
 _LONG, _GRAIN = 32, 16_000  # elements
 _LARGE, _TINY = 10, 1e-2
 _QUOTED = 3  # inputs of one value each, that a finding's text gives
-_GRAVITY = ("regression", "change", "fix", "warning", "harmless")
 _ASPECTS = ("crash", "error", "api", "form", "values", "gradient", "stream", "strides", "warning")
 
 
 def gravity(change: Change) -> tuple[int, int]:
-    return _GRAVITY.index(change["reading"]), _ASPECTS.index(change["aspect"])
+    return READINGS.index(change["reading"]), _ASPECTS.index(change["aspect"])
 
 
 def kind_of(sample: Sample) -> str:
@@ -169,15 +168,13 @@ def warning_finding(
     sample: Sample, warned: Warned, judge: Judge, dtypes: set[str], count: int
 ) -> Change:
     told = f"{warned['category']}: {warned['text'].partition(chr(10))[0]}"
-    lines = script(sample, "", (judge.old, judge.new), ("no such warning", told))
+    arms, seen = (judge.old, judge.new), ("no such warning", told)
     return {
         "aspect": "warning",
         "reading": "warning",
         "kind": sample.kind,
         "dtypes": [each for each in DTYPES if each in dtypes],
         "text": f"It gives a new {told}",
-        "script": lines.replace("import torch\n", "import torch, warnings\n", 1).replace(
-            "\n\n", "\n\nwarnings.simplefilter('always')\n", 1
-        ),
+        "script": script(sample, "", arms, seen, warns=True),
         "samples": count,
     }

@@ -1,6 +1,6 @@
 """The kinds of awkward input, each as the phrase that a finding uses."""
 
-ORDINARY = "with ordinary values"
+from torchrig.results.document import ORDINARY as ORDINARY
 
 BOUND = "at a bound or a tie"
 ZEROS = "with signed zeros"

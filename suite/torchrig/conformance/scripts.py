@@ -18,7 +18,9 @@ _SPELT_OUT = 8  # elements that are written out, however they repeat
 _WIDTH = 100
 
 
-def script(sample: Sample, shown: str, arms: tuple[Arm, Arm], seen: tuple[str, str]) -> str:
+def script(
+    sample: Sample, shown: str, arms: tuple[Arm, Arm], seen: tuple[str, str], warns: bool = False
+) -> str:
     """Where the arms differ in device or in mode, it runs both."""
     devices = list(dict.fromkeys(arm.device for arm in arms))
     modes = list(dict.fromkeys(arm.compiles for arm in arms))
@@ -36,7 +38,10 @@ def script(sample: Sample, shown: str, arms: tuple[Arm, Arm], seen: tuple[str, s
         code = f"for device in {tuple(devices)}:\n{textwrap.indent(code, '    ')}"
     elif "device" in used:
         code = f"device = {devices[0]!r}\n{code}"
-    imports = ["import torch", *(line for name, line in _IMPORTS.items() if name in used)]
+    if warns:
+        code = f"warnings.simplefilter('always')\n{code}"
+    imports = ["import torch" + ", warnings" * warns]
+    imports += [line for name, line in _IMPORTS.items() if name in used]
     return "\n".join([*imports, "", code, *comments([arm.label for arm in arms], seen)]) + "\n"
 
 

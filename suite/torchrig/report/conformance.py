@@ -6,13 +6,20 @@ from dataclasses import dataclass
 
 from torchrig.report.figures import change
 from torchrig.report.text import counted
-from torchrig.results.document import CONFORMANCE, TIME, Change, Comparison, Reading, Result
+from torchrig.results.document import (
+    CONFORMANCE,
+    ORDINARY,
+    READINGS,
+    TIME,
+    Change,
+    Comparison,
+    Reading,
+    Result,
+)
 from torchrig.results.identity import arm_keys
 
 HARMFUL: tuple[Reading, ...] = ("regression", "change", "fix")
 _PLURALS = {"regression": "regressions", "change": "changes", "fix": "fixes"}
-_READINGS = (*HARMFUL, "warning", "harmless")
-_ORDINARY = "with ordinary values"  # a finding's kind, as results store it
 
 
 @dataclass(frozen=True)
@@ -60,10 +67,10 @@ def priority(row: Comparison) -> tuple[int, bool, int]:
         )
         is_slight = each["reading"] not in HARMFUL
         use = 3 if is_slight else 0 if touches else 1 + (called is None)
-        stops = not is_slight and (each["aspect"], each["kind"]) == ("error", _ORDINARY)
-        return use, not stops, _READINGS.index(each["reading"])
+        stops = not is_slight and (each["aspect"], each["kind"]) == ("error", ORDINARY)
+        return use, not stops, READINGS.index(each["reading"])
 
-    return min(map(rank, row.get("findings", ())), default=(3, True, len(_READINGS)))
+    return min(map(rank, row.get("findings", ())), default=(3, True, len(READINGS)))
 
 
 def changed_operators(result: Result) -> list[Changed]:

@@ -1,6 +1,6 @@
 """The result document's types. schemas/result.schema.json defines and describes the format."""
 
-from typing import Any, Final, Literal, NotRequired, TypedDict
+from typing import Any, Final, Literal, NotRequired, TypedDict, get_args
 
 FORMAT: Final = "torchrig-result"
 FORMAT_VERSION: Final = 2
@@ -214,6 +214,8 @@ Aspect = Literal[
     "api", "crash", "error", "form", "values", "gradient", "stream", "strides", "warning"
 ]
 Reading = Literal["regression", "change", "fix", "warning", "harmless"]
+READINGS: tuple[Reading, ...] = get_args(Reading)  # the gravest first
+ORDINARY: Final = "with ordinary values"  # the kind of a finding that needs no awkward input
 
 
 class Change(TypedDict):

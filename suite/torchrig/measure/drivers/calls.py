@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 from torchrig.hashing import fingerprint
+from torchrig.measure.drivers.program_checks import reply_seconds
 from torchrig.measure.drivers.pytests import request_for
 from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.run_state import CaseRecord
@@ -28,7 +29,7 @@ def calls_of(context: RoundContext, record: CaseRecord, arm: Arm) -> dict[str, l
 def _request(context: RoundContext, record: CaseRecord, build: Build) -> Inquiry[Any] | None:
     timeout, case = context.settings.timeout, record.case
     if case.kind == "program":
-        return RunProgram(2 * timeout + 60, build, timeout, "time", {})
+        return RunProgram(reply_seconds(timeout), build, timeout, "time", {})
     if case.kind != "test":
         return Record(timeout, build, calls=1, paths=[])
     tests = [each for each in context.plan.cases if each.definition == case.definition]

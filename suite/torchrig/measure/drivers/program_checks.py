@@ -30,6 +30,10 @@ _PREFIXES = {"series": "", "rates": RATE, "times": DURATION}
 _NOTHING: Curve = {"values": [], "resolutions": [], "text": ""}
 
 
+def reply_seconds(timeout: float) -> float:
+    return 2 * timeout + _READING_SECONDS
+
+
 class ProgramRunner:
     def __init__(self, context: RoundContext, record: CaseRecord) -> None:
         self.context, self.record, definition = context, record, record.case.definition
@@ -50,7 +54,7 @@ class ProgramRunner:
     ) -> Ran | Failure:
         timeout, every = self.context.settings.timeout, self.patterns.items()
         request = RunProgram(
-            2 * timeout + _READING_SECONDS,
+            reply_seconds(timeout),
             self.context.build_of(self.record, arm),
             timeout,
             purpose,
