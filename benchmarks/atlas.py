@@ -34,7 +34,8 @@ Entry = dict[str, Any]
 
 PAIRS = 5
 MARGIN = "10%"  # twice the usual one, so that most cases are decided in a few rounds
-MUCH_SLOWER = 1.5  # a slowdown that is worth confirming
+MUCH_SLOWER = 1.3  # a slowdown that is worth confirming
+CONFIRMED = 1.2  # what its script must show, in its fastest turns and in its middle ones
 _MOST_CONFIRMED = 14  # of the slowdowns, the largest first
 _TURNS = 3  # that the two releases take with a slowdown's script
 _REMOVED = re.compile(r"(is|are) gone\.$|now only raise")
@@ -144,8 +145,11 @@ def confirm_speeds(pairs: Sequence[dict[str, Any]], out: Path) -> None:
         ).stdout
         releases = pair["old"], pairs[-1]["new"]
         turns = [[_microseconds(script, each) for each in releases] for _ in range(_TURNS)]
-        before, after = map(statistics.median, zip(*turns, strict=True))
-        if all(new / old >= MUCH_SLOWER for old, new in turns):
+        olds, news = zip(*turns, strict=True)
+        before, after = min(olds), min(news)
+        print(f"{entry['case']}: {olds} against {news} µs")
+        middles = statistics.median(news) / statistics.median(olds)
+        if not math.isnan(sum(olds + news)) and min(after / before, middles) >= CONFIRMED:
             entry["script"] = script
             entry["remains"] = (
                 f"A step of its script takes {before:,.1f} µs in {releases[0]} "
