@@ -1,8 +1,11 @@
 """The suite between real releases and modes, and beside a user's own code."""
 
+import os
+import subprocess
+
 import pytest
 
-from rig import comparisons, suite, torchrig
+from rig import ROOT, comparisons, suite, torchrig
 from torchrig.catalog.conformance import CALLS
 from torchrig.catalog.operators import OPERATORS
 
@@ -60,6 +63,14 @@ def test_the_oldest_torch_gives_the_samples_too(python38, cpu_python, here):
     assert ("error", "change") in seen["load"]
     assert ("stream", "change") in seen["multinomial"]
     assert found["neg"]["verdict"] in ("identical", "close")  # a NaN may have another sign
+
+
+def test_op_info_loads_where_it_imports_a_package_that_torch_does_not_require(cpu_python, here):
+    (here / "table.py").write_text("from packaging import version\nop_db = [version.parse('2.5')]")
+    code = "from torchrig.worker.conformance import templates as t; t._OP_INFO = 'table'\n"
+    code += "print(*t._op_db())"
+    variables = {**os.environ, "PYTHONPATH": str(ROOT / "suite")}
+    assert subprocess.check_output([cpu_python, "-c", code], env=variables, text=True) == "2.5\n"
 
 
 def test_a_read_of_freed_memory_is_no_finding(cpu_python, here):

@@ -55,9 +55,10 @@ def _op_db() -> list[Any]:
     except ModuleNotFoundError as error:
         if error.name != "packaging":
             raise
-    # 2.5 imports it without requiring it. In later releases this partial copy would get in the way.
-    import_module("torch._vendor.packaging.version")
-    sys.modules["packaging"] = sys.modules["torch._vendor.packaging"]
+    # From 2.1 to 2.7 torch imports it without requiring it. Later ones need more than this copy.
+    owner = "torch" if find_spec("torch._vendor") else "setuptools"
+    import_module(f"{owner}._vendor.packaging.version")
+    sys.modules["packaging"] = sys.modules[f"{owner}._vendor.packaging"]
     return list(import_module(_OP_INFO).op_db)
 
 
