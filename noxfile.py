@@ -160,7 +160,7 @@ def conformance(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def atlas(session: nox.Session) -> None:
-    """Make a page of what the last five releases changed. It takes an hour or more, and resumes."""
+    """Make a page of what the last five releases changed. It takes about an hour, and resumes."""
     session.install("--editable", ".")
     session.run("python", "benchmarks/atlas.py", *session.posargs)
 
