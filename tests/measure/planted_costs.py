@@ -40,7 +40,7 @@ def forked(work):
 @case
 def stalls():
     calls = itertools.count(1)
-    return lambda: time.sleep(0.03) if NEW and not next(calls) % 50 else busy(0.1) or None
+    return lambda: time.sleep(0.06) if NEW and not next(calls) % 50 else busy(0.1) or None
 
 
 @case
@@ -53,6 +53,12 @@ def collects():
 def moves_work_to_a_thread():
     pool = ThreadPoolExecutor(1)
     return lambda: (pool.submit(busy, 0.6) if NEW else busy(0.2), 0)[1]
+
+
+@case
+def pauses_once_and_moves_work_to_a_thread():
+    step, calls = moves_work_to_a_thread(), itertools.count()
+    return lambda: (next(calls) == 4 and time.sleep(0.4), step())[1]  # as the threads are watched
 
 
 @case
@@ -73,7 +79,7 @@ def twin_overlaps_blocking_work():
 
     def step():
         pool.submit(time.sleep, 0.001) if NEW else time.sleep(0.001)
-        time.sleep(0.004)  # as an operator does, and unlike `busy`, this lets go of the GIL
+        time.sleep(0.008)  # as an operator does, and unlike `busy`, this lets go of the GIL
 
     return step
 

@@ -30,7 +30,13 @@ def test_the_sustained_run_holds_what_the_step_really_costs(result, case):
 
 
 @pytest.mark.parametrize(
-    "case", ["moves_work_to_a_thread", "moves_operators_to_a_thread", "piles_up_blocking_work"]
+    "case",
+    [
+        "moves_work_to_a_thread",
+        "pauses_once_and_moves_work_to_a_thread",
+        "moves_operators_to_a_thread",
+        "piles_up_blocking_work",
+    ],
 )
 def test_work_in_the_background_counts_in_the_steady_time_too(result, case):
     assert comparisons(result)[case]["ratio"] > 1

@@ -18,6 +18,7 @@ _INTEROP_THREADS = ("pt_thread_pool", "PTThreadPool")
 _POLL_SECONDS = 0.0002
 _ENDLESS_NS = 4e9  # what is still busy after this long is not finishing a step's work
 _TRIAL_STEPS, _TRIAL_NS = 32, 300e6
+_LONG_TRIAL_NS = 2e9  # a trial so long is not swayed by a pause of the machine
 _LEAST_SHARE = 0.02  # of the trial's time; less can't move a verdict
 _BACKLOG_SHARE, _BACKLOG_GROWTH = 0.25, 1.5
 _PAST_ANY_QUEUE = 2  # times the steps' own time; a queue of fixed length would have held them back
@@ -109,6 +110,18 @@ class Background:
         seen_ns = max(longest, sum(used) // _cores()) + self._blocked_ns
         return unseen_ns + min(active - started, seen_ns)
 
+    def wait_for_all(self, undisturbed: bool = False) -> int:
+        """Those that have begun since the last look too.
+
+        Looking hands over the GIL, and the work done meanwhile would go uncounted. So it is second.
+        """
+        waited_ns = self.wait(undisturbed)
+        known, blocked_ns = set(self._tasks), self._blocked_ns
+        if self.look() and not known.issuperset(self._tasks):
+            waited_ns += self.wait(undisturbed)
+            self._blocked_ns += blocked_ns
+        return waited_ns
+
     def outlasts(self, step: Callable[[], object], synchronize: Callable[[], object]) -> Waits:
         """The threads that a block's time must wait for, if any.
 
@@ -120,20 +133,35 @@ class Background:
             return ""
         self.count_blocked_threads()
         self.wait()
-        used, steps, spent, waits = self.cpu_ns(), 1, 0, [0]
+        found = self._trial(step, synchronize)
+        if (
+            found is None
+        ):  # a pause of this thread may have let them catch up, so two of three decide
+            found = self._trial(step, synchronize) and self._trial(step, synchronize)
+        if found != "blocked":
+            self._threads = None
+        return found or ""
+
+    def _trial(self, step: Callable[[], object], synchronize: Callable[[], object]) -> Waits | None:
+        """Ever longer blocks. Returns None if the tasks worked and kept up with short ones."""
+        used, steps, spent, waits, step_ns = self.cpu_ns(), 1, 0.0, [0], []
         while steps <= 2 or (steps <= _TRIAL_STEPS and spent < _TRIAL_NS):
             elapsed = time_block(step, steps, synchronize)
-            self.look()
-            waits.append(self.wait())
-            steps, spent = 2 * steps, spent + elapsed + waits[-1]
+            waits.append(self.wait_for_all())
+            step_ns.append((elapsed + waits[-1]) / steps)
+            steps *= 2
+            # At the usual pace, or one pause would end the trial and make their work look slight.
+            spent = (steps - 1) * sorted(step_ns)[(len(step_ns) - 1) // 2]
+        if self.endless:
+            return ""
+        used = self.cpu_ns() - used
         grows = waits[-1] > max(_BACKLOG_SHARE * elapsed, _BACKLOG_GROWTH * waits[-2])
         piles_up = grows or waits[-1] > _PAST_ANY_QUEUE * elapsed
-        if piles_up and 2 * self._blocked_ns > waits[-1] and not self.endless:
+        if piles_up and 2 * self._blocked_ns > waits[-1]:
             return "blocked"
-        self._threads = None
-        if self.endless or self.cpu_ns() - used < _LEAST_SHARE * spent:
-            return ""
-        return "computing" if piles_up or _cores() == 1 else ""
+        if used >= _LEAST_SHARE * spent and (piles_up or _cores() == 1):
+            return "computing"
+        return None if used and spent < _LONG_TRIAL_NS else ""
 
     def _may_wait_for(self, native: list[_State], since_ns: int, tasks: Iterable[_State]) -> bool:
         """A thread that divides an operator sleeps until its own OpenMP threads have ended it.

@@ -31,8 +31,7 @@ class SustainedRun:
         self._background.wait()
         collections, others_ns = _full_collections(), self._others_ns()
         times, waits = self._time_each(request.steps, request.most_ns)
-        self._background.look()
-        left_ns = self._background.wait(undisturbed=True)
+        left_ns = self._background.wait_for_all(undisturbed=True)
         if self._background.endless:
             raise RuntimeError(
                 "a thread or process of the case never comes to rest, so its work can't be counted"
