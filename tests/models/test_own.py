@@ -213,4 +213,7 @@ def test_the_manuals_model_compiles_and_agrees_with_eager(here, cpu_python):
     result = torchrig("run", path, *chosen, *VENV, *JSON, "--rounds", 1).json
     assert [each["outputs"]["agree"] for each in compared(result)] == [True]
     eager, compiled = result["cases"][0]["measurements"]
-    assert compiled["metrics"].keys() - eager["metrics"].keys() == {"compile"}
+    assert compiled["metrics"].keys() == {*eager["metrics"], "compile"}
+    # A pause of the machine in its first calls can give the eager arm a small figure too.
+    paused_ns = eager["metrics"].get("compile", {"value": 0})["value"]
+    assert compiled["metrics"]["compile"]["value"] > max(1e9, paused_ns)

@@ -6,7 +6,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from torchrig.protocol import FirstCall, Start
-from torchrig.worker import conditions, fingerprints, graphs, imports
+from torchrig.worker import conditions, fingerprints, graphs, imports, machine
 from torchrig.worker.building import Builder
 from torchrig.worker.memory import PeakMemory
 from torchrig.worker.timing import COMPILED_WARM_STEPS, time_block
@@ -50,7 +50,9 @@ class Starter:
         finite = fingerprints.is_finite(outputs.pop())
         self._compiles = self._converted or graphs.counted() != before
         self._first_ns = first_call_ns
+        waited_ns = machine.waited_ns()
         self._early_ns = time_block(step.call, COMPILED_WARM_STEPS, synchronize)
+        self._delay_ns = machine.waited_ns() - waited_ns
         return {
             "input_hash": input_hash,
             "first_call_ns": first_call_ns,
@@ -72,4 +74,6 @@ class Starter:
         beyond_ns = self._converting_ns + self._first_ns - step_ns + late_ns
         cost: dict[str, float] = {"compile": max(0, round(beyond_ns))}
         self.seen["values"].update(cost)
-        return cost if self._compiles or late_ns > max(_NOTICED_NS, steady_ns) else {}
+        # Waiting for a core that another program has is no sign of it.
+        is_late = late_ns - self._delay_ns > max(_NOTICED_NS, steady_ns)
+        return cost if self._compiles or is_late else {}
