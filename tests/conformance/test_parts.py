@@ -104,6 +104,32 @@ def test_the_nuclear_norm_of_a_singular_matrix_has_a_value_and_no_one_gradient(
     ]
 
 
+@pytest.mark.parametrize(
+    ("call", "shape", "factors"),
+    [
+        ("torch.linalg.norm(x, 2)", (2, 2), True),
+        ("torch.linalg.norm(x, -2, keepdim=True, dim=(0, 1))", (2, 2), True),
+        ("torch.linalg.norm(x, dim=(1, 2), ord=2.0)", (2, 2, 2), True),
+        ("torch.linalg.matrix_norm(x, 2, (-2, -1), False)", (2, 2), True),
+        ("torch.linalg.matrix_norm(x, 'fro', (-2, -1), False)", (2, 2), False),
+        ("torch.linalg.norm(x, 2)", (4,), False),
+        ("torch.linalg.norm(x, 2.1)", (2, 2), False),
+        ("torch.linalg.norm(x, dim=2)", (2, 2, 2), False),
+        ("torch.linalg.norm(x, 2, dim=-1)", (2, 2), False),
+        ("torch.linalg.norm(x, 2, dim=(0,), keepdim=True)", (2, 2), False),
+    ],
+)
+def test_only_a_norm_that_factors_a_singular_matrix_has_no_one_gradient(call, shape, factors):
+    inputs = {"x": Input("float32", shape, cast([1, 2], "float32"), True)}
+    sample = Sample(call, inputs, gradient=True)
+    assert Rules("linalg.norm").compares(sample, {"dtype": "float32"}) != factors
+
+
+@pytest.mark.parametrize(("status", "singular"), [("failed", True), ("crashed", False)])
+def test_only_a_refusal_in_float64_says_that_a_matrix_is_singular(status, singular):
+    assert Rules("linalg.inv").is_singular({"status": status}) == singular
+
+
 def test_kernels_and_methods_count_for_their_public_function():
     kernels = ("clamp_", "native_layer_norm", "_scaled_dot_product_flash_attention_for_cpu")
     uses = Uses([{each: ["bfloat16"] for each in (*kernels, "linalg_norm", "sum", "arccos")}])

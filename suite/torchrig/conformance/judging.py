@@ -87,8 +87,7 @@ class Judge:
     ) -> Judgement:
         sample, old, new = trial
         aspect: Aspect = "stream" if sample.draws else "gradient" if sample.gradient else "values"
-        # Rounding can hide that a matrix is singular, and float64 then refuses it.
-        is_singular = self.rules.factors and references and references.wide[0]["status"] != "ok"
+        is_singular = references and self.rules.is_singular(references.wide[0])
         for each in () if is_singular else suspects:
             if found := elements.certain(sample, each, references):
                 return Difference(

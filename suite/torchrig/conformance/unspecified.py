@@ -9,7 +9,7 @@ import numpy as np
 from torchrig.conformance import kinds
 from torchrig.conformance.arrays import Input, is_inexact
 from torchrig.conformance.samples import Sample
-from torchrig.protocol import Part
+from torchrig.protocol import Evaluation, Part
 
 # Only the shape, dtype and strides of their results are set.
 _UNSET = re.compile(r"(new_)?empty(_like|_strided|_permuted)?|resize(_as)?_")
@@ -24,7 +24,9 @@ _FACTORING = re.compile(
     r"linalg\.(?!.*norm|vecdot|cross|diagonal|vander|multi_dot|matmul).*|(cholesky|lu|svd|pca).*"
     r"|qr|geqrf|ormqr|logdet|pinverse|matrix_exp|triangular_solve"
 )
-_FACTORING_NORM = re.compile(r"linalg\.(matrix_)?norm\(.*\b2\b|'nuc'")
+# A norm of order 2 or -2 factors a matrix too, and that of a vector does not.
+_SPECTRAL_NORM = re.compile(r"linalg\.(matrix_)?norm\(\w+, (.*\bord=)?-?2(\.0)?[,)]")
+_ONE_AXIS = re.compile(r"\bdim=(-?\d+|[(\[]-?\d+,?[)\]])[,)]")
 # The part of a decomposition that does not depend on signs, phases or order.
 _UNIQUE = {
     "svd": "{}[1]",
@@ -79,7 +81,7 @@ class Rules:
         return sample
 
     def allows(self, sample: Sample) -> bool:
-        factors = self.factors or _FACTORING_NORM.search(sample.call)
+        factors = self.factors or _is_factoring_norm(sample)
         if (factors or sample.draws) and sample.kind in kinds.OF_VALUES:
             return sample.draws and not factors and sample.kind == kinds.BOUND
         if _STEPPING.fullmatch(self._name) and sample.kind == kinds.LARGE:
@@ -96,7 +98,7 @@ class Rules:
 
     def compares(self, sample: Sample, part: Part) -> bool:
         """Whether the values of that part are defined."""
-        if sample.gradient and _FACTORING_NORM.search(sample.call):
+        if sample.gradient and _is_factoring_norm(sample):
             return all(map(_has_full_rank, sample.data.values()))
         picks = _PICKING.fullmatch(self._name) and "stable=True" not in sample.call
         if picks and (sample.gradient or part["dtype"] == "int64"):
@@ -105,6 +107,17 @@ class Rules:
                 first = next(iter(sample.inputs.values()))
                 return len(np.unique(first.used)) == first.size
         return self.sets_values
+
+    def is_singular(self, in_float64: Evaluation) -> bool:
+        """Rounding can hide that a matrix is singular, and float64 then refuses it."""
+        return self.factors and in_float64["status"] == "failed"
+
+
+def _is_factoring_norm(sample: Sample) -> bool:
+    if "'nuc'" in sample.call:
+        return True
+    is_vector = _ONE_AXIS.search(sample.call) or all(len(e.shape) < 2 for e in sample.data.values())
+    return bool(_SPECTRAL_NORM.search(sample.call)) and not is_vector
 
 
 def _has_full_rank(given: Input) -> bool:
