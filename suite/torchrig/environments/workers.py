@@ -37,17 +37,24 @@ _FAULTS = ("failed", "crashed", "timeout", "out_of_memory")
 _HOST = f"torchrig-host={uuid.uuid4().hex}"  # ends the command line of each of our interpreters
 
 # The folder that a user runs from may hold a `torch` of its own, so it leaves the path first.
+# A host's interpreters share the first whole copy of its code, and so the bytecode.
 _BOOTSTRAP = """\
 import sys
 sys.path = [entry for entry in sys.path if entry]
-del sys.argv[1:]
-import json, pathlib, tempfile
+host = sys.argv.pop().partition("=")[2]
+import contextlib, json, os, pathlib, tempfile
 start = json.loads(sys.stdin.buffer.readline())
-sys.path.insert(0, tempfile.mkdtemp(dir=start["scratch"]))
-for name, text in start.pop("code").items():
-    path = pathlib.Path(sys.path[0], name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+code, folder = start.pop("code"), os.path.join(start["scratch"], "code-" + host)
+if not os.path.isdir(folder):
+    copy = tempfile.mkdtemp(dir=start["scratch"])
+    for name, text in code.items():
+        path = pathlib.Path(copy, name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+    with contextlib.suppress(OSError):
+        os.rename(copy, folder)
+del code
+sys.path.insert(0, folder)
 from torchrig.worker.server import main
 main(start)
 """
