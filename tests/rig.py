@@ -208,10 +208,10 @@ def wait_until(condition, seconds=120):
 
 
 def marked_processes(mark):
-    """Live processes that were given the variable MARK=`mark`."""
+    """Live processes that were given the variable MARK=`mark`. Their `info` outlives them."""
     return [
         process
-        for process in psutil.process_iter(["environ", "status"])
+        for process in psutil.process_iter(["environ", "status", "cmdline", "name"])
         if (process.info["environ"] or {}).get("MARK") == mark
         and process.info["status"] != psutil.STATUS_ZOMBIE
     ]

@@ -142,7 +142,7 @@ def test_a_stopped_host_leaves_no_process_and_no_folder(base, here, number):
     arguments += ("--files", "flags", "--rounds", 2, "--out", "flags/out")
 
     def held():
-        lines = [each.as_dict(["cmdline"])["cmdline"] for each in marked_processes(mark)]
+        lines = [each.info["cmdline"] for each in marked_processes(mark)]
         return ["sleep", "998"] in lines
 
     with start(*arguments, env={"TMPDIR": str(temporary)}, inside=USER) as host:

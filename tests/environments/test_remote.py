@@ -60,6 +60,7 @@ def test_files_are_copied_and_a_dropped_connection_leaves_a_run_to_resume(engine
     (here / "my data").mkdir()
     (here / "my data/n.txt").write_text("7")
     setup = "import os; assert open('my data/n.txt').read() == '7' and not os.access('my data', 2)"
+    setup += "; import time; time.sleep(1)"  # so that the link is cut before the run has ended
     arguments = ("timeit", "-s", setup, "0", "--files", "my data", "--rounds", 4, "--out", "out")
     remote = {"DOCKER_HOST": link.address, "DOCKER_TLS_VERIFY": "1", "DOCKER_CERT_PATH": link.tls}
     remote["REQUESTS_CA_BUNDLE"] = requests.certs.where()  # as on many a company's laptop

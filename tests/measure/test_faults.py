@@ -68,7 +68,7 @@ def run(here, runtime, request):
     engine = request.getfixturevalue("engine") if "docker" in runtime else None
 
     def held():
-        return any(p.as_dict(["cmdline"])["cmdline"] == ["sleep", "998"] for p in processes())
+        return any(p.info["cmdline"] == ["sleep", "998"] for p in processes())
 
     def processes():
         return marked_processes(mark)
@@ -142,7 +142,7 @@ def kill_the_worker(run):
     """In Docker, its whole container."""
     if run.engine:
         return run.engine.api.kill(containers(run.engine)[0]["Id"])
-    daemon = next(p for p in run.processes() if p.cmdline() == ["sleep", "998"])
+    daemon = next(p for p in run.processes() if p.info["cmdline"] == ["sleep", "998"])
     return daemon.parent().parent().kill()
 
 

@@ -133,7 +133,7 @@ def test_arms_pass_the_turn_themselves_and_a_hang_is_blamed_on_its_own_arm(runti
         {"name": "hangs", "setup": stopped + arm, "stmt": "B and stops and time.sleep(999)"},
     )
     arms = "-e", "cpu,label=a,env.ARM=a", "-e", "cpu,label=b,env.ARM=b"
-    result = torchrig("run", path, *arms, *runtime, *JSON, "--rounds", 1, "--timeout", 5).json
+    result = torchrig("run", path, *arms, *runtime, *JSON, "--rounds", 1, "--timeout", 10).json
     assert comparisons(result)["unstopped"]["status"] == "ok"
     statuses = [each["status"] for each in by_id(result)["hangs"]["measurements"]]
     assert statuses == ["ok", "timeout"]

@@ -45,8 +45,9 @@ def held_job(here):
 
 
 def writer_of(journal):
-    jobs = (p for p in psutil.process_iter(["cmdline"]) if "submitit" in str(p.info["cmdline"]))
-    return next(job for job in jobs if str(journal) in {file.path for file in job.open_files()})
+    every = psutil.process_iter(["cmdline", "open_files"])
+    jobs = (each for each in every if "submitit" in str(each.info["cmdline"]))
+    return next(j for j in jobs if str(journal) in {f.path for f in j.info["open_files"] or ()})
 
 
 def rounds(result, case):

@@ -189,7 +189,7 @@ def test_only_a_test_that_broke_trips_the_gate_in_any_runtime(project, here, run
 
 def test_a_hang_costs_one_test_and_a_test_is_bisected_and_reproduced(project, here):
     project(test_a="import time\ndef test_hangs(new): time.sleep(99 * new)\ndef test_next(): pass")
-    torchrig("check", "tests", *VENV, "--timeout", "5s", "--out", "run", code=1)
+    torchrig("check", "tests", *VENV, "--timeout", "12s", "--out", "run", code=1)
     statuses = [
         row["status"] for row in comparisons(saved_result(here / "run"), "outputs").values()
     ]

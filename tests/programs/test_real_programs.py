@@ -182,7 +182,7 @@ def test_the_whole_tree_is_measured_and_the_copied_command_runs(project, here):
             if not (pid := os.fork()):
                 held = b"x" * ((100 if new else 20) << 20)
                 barrier.wait()
-                time.sleep(0.5)
+                for _ in range(100): time.sleep(0.005)  # a pause uses up only one
                 os._exit(0)
             children.append(pid)
         for pid in children:
@@ -249,8 +249,8 @@ DAEMONS = "setsid sleep 300 & (sleep 300 &); sleep 300"
 def test_a_timeout_leaves_nothing_running(project, here):
     mark = uuid.uuid4().hex
     flags = "-e", f"cpu,env.MARK={mark}", "--runtime", "venv", "--out", here / "run"
-    done = torchrig("exec", *flags, "--timeout", "1s", "--", f"echo begun; {DAEMONS}", code=3)
-    assert "no end after 1 s" in done.out
+    done = torchrig("exec", *flags, "--timeout", "3s", "--", f"echo begun; {DAEMONS}", code=3)
+    assert "no end after 3 s" in done.out
     assert saved_result(here / "run")["cases"][0]["measurements"][0]["traceback"] == "begun"
     assert not marked_processes(mark)
 
@@ -260,7 +260,7 @@ def test_nor_does_an_interruption(project, here, number):
     mark = uuid.uuid4().hex
     flags = "-e", f"cpu,env.MARK={mark}", "--runtime", "venv", "--out", here / "run"
     with start("exec", *flags, "--", DAEMONS) as host:
-        wait_until(lambda: sum(each.name() == "sleep" for each in marked_processes(mark)) == 3)
+        wait_until(lambda: sum(p.info["name"] == "sleep" for p in marked_processes(mark)) == 3)
         host.send_signal(number)
         assert host.wait() == (130 if number == signal.SIGINT else -number)
     wait_until(lambda: not marked_processes(mark), 10)

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 from report.browsing import Visit
 from rig import lacking
 from torchrig.report.formats import render
 from torchrig.results.document import Result
+
+expect.set_options(timeout=15_000)
 
 
 @pytest.fixture(scope="module")

@@ -58,7 +58,7 @@ def test_back_next_copy_and_the_address(firefox, show):
     wait(lambda _: copy.text == "Copied")
     firefox.back()
     wait(lambda _: not find("dialog").is_displayed())
-    assert firefox.execute_script("return scrollY") == pytest.approx(place, abs=1)
+    wait(lambda _: firefox.execute_script("return scrollY") == pytest.approx(place, abs=1))
     button.click()
     find("dialog .controls button:nth-child(2)").click()
     firefox.switch_to.active_element.send_keys(Keys.ESCAPE)

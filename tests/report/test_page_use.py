@@ -1,6 +1,7 @@
 """Moving about in the page: a phone, Back and Next, its address, and copying."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from playwright.sync_api import expect
 from report import examples
 from report.browsing import CUT_OFF, drawn
 from results.scripted import scripted
-from rig import COMMAND, by_id, comparisons, saved_result, torchrig
+from rig import COMMAND, by_id, comparisons, saved_result, torchrig, wait_until
 
 pytestmark = pytest.mark.browser
 
@@ -56,7 +57,7 @@ def test_turning_the_phone_and_back_leaves_the_page_its_size(visit):
     page.evaluate("scrollTo(0, 0)")  # a plot that is out of view is not drawn again
     page.set_viewport_size({"width": 390, "height": 844})
     size = "[document.documentElement.scrollWidth, visualViewport.width]"
-    assert page.evaluate(size) == [390, 390]
+    wait_until(lambda: page.evaluate(size) == [390, 390], 15)
     page.locator("#trend .plot").scroll_into_view_if_needed()
     expect(page.locator("#trend .main-svg").first).to_have_attribute("width", "364")
     assert page.evaluate(CUT_OFF) == []
@@ -72,7 +73,8 @@ def test_leaving_a_case_returns_to_the_list_where_it_was(visit, way):
     place, address = scrolled(page), page.url
     button.click()
     expect(dialog).to_be_visible()
-    page.mouse.wheel(0, 5000)
+    page.mouse.wheel(0, 5000)  # which does not wait for its effect
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     {
         "Back": page.go_back,
         "Close": lambda: dialog.get_by_text("Close").evaluate("b => (b.click(), b.click())"),
@@ -80,7 +82,7 @@ def test_leaving_a_case_returns_to_the_list_where_it_was(visit, way):
     }[way]()
     expect(dialog).to_be_hidden()
     expect(button).to_be_focused()
-    assert (scrolled(page), page.url) == (place, address)
+    wait_until(lambda: (scrolled(page), page.url) == (place, address), 15)
     expect(table.get_by_role("status")).to_have_text("51 to 100 of 120")
     page.go_forward()
     expect(dialog.locator("h2")).to_have_text(button.inner_text())
@@ -116,6 +118,7 @@ def test_the_address_gives_another_reader_the_same_view(visit):
     views = [page.locator(part).inner_text() for part in ("#table", "#ratios")]
     assert "51 to 99 of 99" in views[0]
     table.locator(".case").first.click()
+    expect(page).to_have_url(re.compile("case="))
     other = page.context.browser.new_page()
     other.goto(page.url)
     expect(other.locator("dialog h2")).to_have_text(page.locator("dialog h2").inner_text())
