@@ -116,8 +116,9 @@ class Rules:
 def _is_factoring_norm(sample: Sample) -> bool:
     if "'nuc'" in sample.call:
         return True
-    is_vector = _ONE_AXIS.search(sample.call) or all(len(e.shape) < 2 for e in sample.data.values())
-    return bool(_SPECTRAL_NORM.search(sample.call)) and not is_vector
+    if not _SPECTRAL_NORM.search(sample.call) or _ONE_AXIS.search(sample.call):
+        return False
+    return any(len(each.shape) >= 2 for each in sample.data.values())
 
 
 def _has_full_rank(given: Input) -> bool:

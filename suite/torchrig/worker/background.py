@@ -134,9 +134,8 @@ class Background:
         self.count_blocked_threads()
         self.wait()
         found = self._trial(step, synchronize)
-        if (
-            found is None
-        ):  # a pause of this thread may have let them catch up, so two of three decide
+        # A pause of this thread may have let them catch up, so two trials of three decide.
+        if found is None:
             found = self._trial(step, synchronize) and self._trial(step, synchronize)
         if found != "blocked":
             self._threads = None
