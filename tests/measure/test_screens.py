@@ -281,3 +281,23 @@ def test_a_leak_that_a_second_run_does_not_see_did_not_hold(tmp_path):
     )
     for second, held in ((again, True), (mended, False)):
         assert [c["held"] for c in checks(first, second) if c["metric"] == "leak"] == [held]
+
+
+@pytest.mark.parametrize(
+    ("planted", "new_interpreter"), [("startup_memory", False), ("setup_time", True)]
+)
+def test_only_the_time_of_a_start_needs_a_new_interpreter(tmp_path, planted, new_interpreter):
+    asked = set()
+
+    def import_slowly(pool, worker, request):
+        if isinstance(request, protocol.Open):
+            if request.inspect and worker.number > 1:
+                asked.add(request.new_interpreter)
+            reply = pool._usual(worker, request)
+            reply["start"]["slow_imports"] = [protocol.DYNAMO]
+            return {"status": "ok", **reply}
+        return None
+
+    pool = pool_with("start", lambda: START, lambda: START | {planted: 10**9}, import_slowly)
+    assert list(costs(result_of(tmp_path, pool))) == [("x", planted)]
+    assert asked == {new_interpreter}

@@ -178,9 +178,8 @@ class CostTaker:
     def _start_cold(self, arm: Arm, wanted: Wanted) -> None:
         """As a user's program starts: with nothing compiled, and no import made in advance."""
         visit = self._visit
-        slow = any(map(_slow_imports, visit.opened.values())) or self._record.imports_slowly
         request = replace(visit.opening(arm), inspect=True, allocator="stock", shared=False)
-        request = replace(request, new_interpreter=slow)
+        request = replace(request, new_interpreter=self._needs_new_interpreter(wanted))
         cache = request.build["compile_cache"] = f"{request.build['compile_cache']}-cold"
         request.build["imports"] = []
         reply = visit.ask(arm, request)
@@ -192,6 +191,13 @@ class CostTaker:
             return
         for metric in owed:
             self._keep(arm, metric, self._start_values(reply).get(metric.name, 0))
+
+    def _needs_new_interpreter(self, wanted: Wanted) -> bool:
+        """The same for every arm. A peak leaves torch's imports out, so the parent's will do."""
+        opened = self._visit.opened.values()
+        is_timed = any(each.unit == "ns" and each.name in wanted for each in COLD_START)
+        slow = any(map(_slow_imports, opened)) or self._record.imports_slowly
+        return (slow and is_timed) or any(each["conditions"]["loaded"] for each in opened)
 
     def _owing(self, wanted: Wanted, *metrics: ScreenedMetric) -> list[Arm]:
         labels = {label for metric in metrics for label in wanted.get(metric.name, ())}
