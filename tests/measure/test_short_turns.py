@@ -1,5 +1,6 @@
 """Turns that the arms pass to each other: their lead-ins and their number."""
 
+from collections import Counter
 from random import Random
 
 import pytest
@@ -70,7 +71,7 @@ def test_short_blocks_dont_hide_a_call_that_is_slow_now_and_then(tmp_path, extra
 
 def test_turns_go_to_the_cases_that_need_them(tmp_path):
     pool, random = pool_of(), Random(0)
-    noise, ratio = {"x": 0.05, "y": 0.01, "z": 0.05}, {("z", "b"): 2}
+    noise, ratio = {"x": 0.1, "y": 0.01, "z": 0.1}, {("z", "b"): 2}
 
     def block(worker, _before, calls):
         case = pool.resident[worker.key]
@@ -81,7 +82,20 @@ def test_turns_go_to_the_cases_that_need_them(tmp_path):
     run_state, _ = run(tmp_path, pool, sustain=0)
     noisy, quiet, plain = (turns(run_state, case)[-1] for case in "xyz")
     assert noisy > 40
-    assert max(quiet, plain) < 10, "a doubling is plain to see through the same noise"
+    assert quiet == plain == 24, "a doubling is plain to see through the same noise"
+
+
+def test_a_disturbance_of_a_few_turns_does_not_spoil_a_quiet_cases_round(tmp_path):
+    pool, made = pool_of(), Counter()
+
+    def block(worker, _before, calls):
+        key = worker.number, pool.resident[worker.key], worker.label
+        made[key] += 1
+        return STEP * calls * (1.3 if key == (3, "x", "b") and made[key] <= 8 else 1)
+
+    pool.block = block
+    result = read_result(result_of(tmp_path, pool, sustain=0))
+    assert {(each["ratio"], each["rounds"]) for each in compared(result)} == {(1, 8)}
 
 
 @pytest.mark.parametrize(
@@ -119,7 +133,7 @@ def test_the_host_finishes_a_series_that_an_arm_has_broken_off(tmp_path):
     arms = run(tmp_path, pool_of("abc", fault))[0].cases["x"].arms
     assert arms["c"].failure["reason"] == "boom"
     assert arms["a"].rounds[1] == arms["b"].rounds[1]
-    assert len(arms["a"].rounds[1]["blocks_ns"]) == 5
+    assert len(arms["a"].rounds[1]["blocks_ns"]) == 24
 
 
 @pytest.mark.parametrize("also_alone", [False, True])

@@ -12,7 +12,8 @@ from torchrig.plan.planning import Arm
 from torchrig.stats.intervals import Sample
 
 _MEDIAN_LOSS = math.pi / 2  # a median needs so many times the turns of a mean
-_SHARE_OF_DISTANCE = 1 / 5  # a round's error, against its distance from the margin
+_SHARE_OF_DISTANCE = 1 / 5  # a round's error, against the margin or a change's distance from it
+_SHARE_OF_ROOM = 1 / 3  # against what is left of the margin, since `same` needs less certainty
 _SHARE_OF_ROUNDS = 1 / 3  # and against the noise between rounds, which more turns can't lower
 _FEWEST_ROUNDS = 3  # that say what that noise is
 
@@ -28,7 +29,8 @@ def _needed(rounds: Sequence[Noise], margin: float) -> float:
     if not rounds:
         return math.inf
     observations = [each.observation for each in rounds]
-    error = _SHARE_OF_DISTANCE * max(margin, abs(fmean(observations)) - margin)
+    past = abs(fmean(observations)) - margin
+    error = max(_SHARE_OF_DISTANCE * max(margin, past), _SHARE_OF_ROOM * -past)
     if len(rounds) >= _FEWEST_ROUNDS:
         error = max(error, _SHARE_OF_ROUNDS * Sample.of(observations).deviation)
     return _MEDIAN_LOSS * (median(each.spread for each in rounds) / error) ** 2

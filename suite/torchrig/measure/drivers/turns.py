@@ -25,6 +25,10 @@ _LATER_FACTOR = 2.5  # on both, after the first look: the cases that are left ar
 # A round of few cases mostly starts interpreters, so its arms may share this much, and save rounds.
 _SPARE_NS, _LONGEST_SERIES_NS = 3e9, 200e6
 _FEWEST_TURNS = 5
+# A disturbance can outlast a few short turns, and a spoilt round costs several more. So even a
+# quiet case gets this many, as far as they fit in this share of what it may take.
+_ENOUGH_TURNS, _QUIET_SHARE = 24, 0.4
+_QUIET_NS = 20e6  # of blocks, for the same reason, where the host passes the turn
 
 
 class TurnTaker:
@@ -80,9 +84,10 @@ class TurnTaker:
         visit = self._visit
         most = BLOCKS if visit.context.number <= FIRST_LOOK else 2 * BLOCKS
         fitting = int(ROUND_NS / max(call_ns.values()) / (visit.fixed_timing.calls or 1))
+        blocks_ns = [calls[label] * ns for label, ns in call_ns.items()]
         if not visit.context.settings.fixed_timing:
-            most = math.ceil(min(most, self._needed()))
-        shortest = min(calls[label] * ns for label, ns in call_ns.items())
+            most = math.ceil(min(most, max(_QUIET_NS / max(blocks_ns), self._needed())))
+        shortest = min(blocks_ns)
         return max(FEWEST_BLOCKS, min(most, fitting), math.ceil(self._least_ns / shortest))
 
     def _needed(self) -> float:
@@ -132,7 +137,9 @@ class TurnTaker:
         afforded = max(_AFFORDED_TURNS, _SERIES_NS / turn_ns)
         afforded *= _LATER_FACTOR if visit.context.number > FIRST_LOOK else 1
         spare_ns = min(_LONGEST_SERIES_NS, _SPARE_NS / visit.context.cases / len(arms))
-        self._blocks = math.ceil(min(max(afforded, spare_ns / turn_ns), self._needed()))
+        most = max(afforded, spare_ns / turn_ns)
+        fewest = min(_ENOUGH_TURNS, _QUIET_SHARE * most)
+        self._blocks = math.ceil(min(most, max(fewest, self._needed())))
         self._begin_rounds(arms, {label: shape.blocks[-1] for label, shape in shapes.items()})
         replies = handovers.take_turns(visit, arms, self._blocks, shapes, turn_ns)
         turns = {k: shapes[k].turns_in(reply["blocks_ns"]) for k, reply in replies.items()}
