@@ -15,6 +15,7 @@ from torchrig.measure.drivers.visit import RoundContext
 from torchrig.measure.neighbours import suspicion
 from torchrig.measure.pool import ask_all
 from torchrig.measure.run_state import CaseRecord, Entry, Outcome, after_others
+from torchrig.plan.cases import Case
 from torchrig.plan.planning import Arm
 from torchrig.plan.preloads import known_imports
 from torchrig.plan.suites import repository_of
@@ -29,6 +30,10 @@ _DRIVERS = {
     "generation": visit_generation,
     CONFORMANCE: visit_conformance,
 }
+
+
+def is_step(case: Case) -> bool:
+    return case.kind not in _DRIVERS
 
 
 def _leave_out(context: RoundContext, record: CaseRecord, arms: Sequence[Arm]) -> Entry:

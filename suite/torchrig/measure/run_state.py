@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from torchrig.metrics.kinds import RatioMetric
 from torchrig.metrics.registry import metrics_of, sampled_metrics, screened_metrics
+from torchrig.metrics.step_time import round_observation
 from torchrig.plan.cases import Case
 from torchrig.plan.planning import ONE_ARM_ROUNDS, Arm, Plan
 from torchrig.protocol import Conditions, Failure, FirstCall, Graphs, Lane, Profiled, Start, Warned
@@ -18,9 +19,10 @@ from torchrig.results.document import (
     RunRound,
     Status,
     SustainedPlot,
-    step_times,
+    step_time,
+    step_times_by_process,
 )
-from torchrig.stats.verdicts import observation, spread
+from torchrig.stats.verdicts import spread
 
 Turns = Literal["block", "round"]
 Reading = dict[str, Any]
@@ -97,6 +99,11 @@ class Noise(NamedTuple):
     observation: float
     spread: float
 
+    @classmethod
+    def of(cls, baseline: Round, candidate: Round) -> "Noise":
+        spreads = map(spread, *map(step_times_by_process, (baseline, candidate)))
+        return cls(round_observation(baseline, candidate), median(spreads))
+
 
 @dataclass
 class ArmRecord:
@@ -131,7 +138,7 @@ class ArmRecord:
 
     @property
     def step_ns(self) -> float | None:
-        return median(step_times(self.rounds[-1])) if self.rounds else None
+        return step_time(self.rounds[-1]) if self.rounds else None
 
 
 @dataclass
@@ -210,8 +217,8 @@ class RunState:
                 arm.failure = outcome
         for label, baseline in self._candidates:
             sides = [entry["arms"].get(each) for each in (baseline, label)]
-            if len(times := [step_times(s["round"]) for s in sides if s and "round" in s]) == 2:
-                record.arms[label].noise.append(Noise(observation(*times), spread(*times)))
+            if len(rounds := [side["round"] for side in sides if side and "round" in side]) == 2:
+                record.arms[label].noise.append(Noise.of(*rounds))
         record.sampling &= not all(
             metric.is_slight(arm) for metric in sampled_metrics() for arm in record.arms.values()
         )

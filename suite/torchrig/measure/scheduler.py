@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import chain
@@ -10,9 +11,10 @@ from typing import Protocol
 
 from torchrig.environments.workers import WorkerLost
 from torchrig.measure.drivers.visit import Notes, RoundContext
+from torchrig.measure.extra_children import extra_children
 from torchrig.measure.forecast import Forecast
 from torchrig.measure.journal import Journal
-from torchrig.measure.lane_visits import LaneVisitor
+from torchrig.measure.lane_visits import LaneVisitor, is_step
 from torchrig.measure.lanes import layout_for
 from torchrig.measure.load import MachineLoad
 from torchrig.measure.neighbours import suspicion
@@ -48,6 +50,8 @@ class Scheduler:
         self._run_state, self._pool, self._journal = run_state, pool, journal
         self._plan, self._progress, self._clock = run_state.plan, progress, clock
         self._deadline = clock() + (self._plan.settings.budget or math.inf)
+        on_cpus = all(probe["target"] == "cpu" for probe in pool.probes.values())
+        self._times_cpus = on_cpus and self._plan.settings.timed
         self._layout = layout_for(self._plan, pool.probes)
         self._cores = {name: self._cores_for(record) for name, record in run_state.cases.items()}
         counts = {cores: len(self._layout.lanes(cores)) or 1 for cores in set(self._cores.values())}
@@ -80,13 +84,14 @@ class Scheduler:
         allocators = sorted(set(map(self._allocator_for, records)), reverse=True)
         later = range(number, min(next_look, number + _MOST_AHEAD) + 1)
         sittings = [Sitting(each, allocator) for each in later for allocator in allocators]
+        extra = self._extra_children(records)
         load = MachineLoad(self._pool, self._clock)
         for index, sitting in enumerate(sittings[: len(allocators)]):
             if index and self._clock() >= self._deadline:
                 break
             workers = self._pool.workers(sitting, upcoming=sittings[index + 1 :])
             context = RoundContext(
-                self._pool, workers, number, self._plan, self._progress, len(records)
+                self._pool, workers, number, self._plan, self._progress, len(records), extra
             )
             machine = LaneVisitor(context, self._clock)
             due = [each for each in shuffled if self._allocator_for(each) == sitting.allocator]
@@ -167,6 +172,9 @@ class Scheduler:
         return max((each if isinstance(each, int) else math.inf for each in asked), default=0)
 
     def _allocator_for(self, record: CaseRecord) -> str:
-        """Only a time on the CPU depends on it."""
-        on_cpus = all(probe["target"] == "cpu" for probe in self._pool.probes.values())
-        return record.case.allocator if on_cpus and self._plan.settings.timed else "stock"
+        return record.case.allocator if self._times_cpus else "stock"
+
+    def _extra_children(self, records: list[CaseRecord]) -> Counter[str]:
+        steps = [each for each in records if is_step(each.case) and each.turns == "block"]
+        lanes = len(self._layout.lanes(1)) or 1
+        return extra_children(self._plan, steps if self._times_cpus else [], lanes)

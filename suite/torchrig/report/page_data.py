@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from statistics import median
 from typing import Any
 
 from torchrig.metrics.every_round import PER_TOKEN
@@ -28,7 +27,15 @@ from torchrig.report.rates import rates, tokens_a_second
 from torchrig.report.summary import Group, Kind, counted_under, summarise
 from torchrig.report.sustained import sustained_run
 from torchrig.report.text import visible_lines
-from torchrig.results.document import FAILURES, Case, Comparison, Measurement, Metric, Result
+from torchrig.results.document import (
+    FAILURES,
+    Case,
+    Comparison,
+    Measurement,
+    Metric,
+    Result,
+    step_time,
+)
 from torchrig.results.releases import Pair, lacking_comparisons, neighbours
 from torchrig.results.text import visible
 
@@ -196,7 +203,7 @@ def _is_sustained(finding: Finding) -> bool:
 
 def _case(case: Case, commands: Commands, differing: list[Comparison]) -> dict[str, Any]:
     rounds = [
-        [(each["round"], median(each["blocks_ns"]) / each["steps"]) for each in side["rounds"]]
+        [(each["round"], step_time(each)) for each in side["rounds"]]
         for side in case["measurements"]
     ]
     divisor, unit = scale(max((time for side in rounds for _, time in side), default=0), "ns")

@@ -145,6 +145,9 @@ def _run(run: Run) -> Iterator[str]:
 
 def _measurement(measurement: Measurement) -> Iterator[str]:
     yield from _repeats("rounds", "round", (each["round"] for each in measurement["rounds"]))
+    for each in measurement["rounds"]:
+        if len(each["blocks_ns"]) % each.get("processes", 1):
+            yield f"the blocks of round {each['round']} don't divide among its processes."
     metrics = measurement["metrics"]
     if measurement["status"] == "ok" and measurement["rounds"] and TIME not in metrics:
         yield "it has rounds, but no time."
@@ -270,8 +273,8 @@ def _sides(
 
 def uneven_round(baseline: Measurement, candidate: Measurement) -> int | None:
     """The first round whose blocks can't be matched one to one."""
-    blocks = {each["round"]: len(each["blocks_ns"]) for each in baseline["rounds"]}
-    for each in candidate["rounds"]:
-        if blocks.get(each["round"]) not in (None, len(each["blocks_ns"])):
-            return each["round"]
-    return None
+    before, after = (
+        {each["round"]: (len(each["blocks_ns"]), each.get("processes", 1)) for each in rounds}
+        for rounds in (baseline["rounds"], candidate["rounds"])
+    )
+    return next((number for number, it in after.items() if before.get(number, it) != it), None)

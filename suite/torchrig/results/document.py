@@ -1,5 +1,7 @@
 """The result document's types. schemas/result.schema.json defines and describes the format."""
 
+import math
+from statistics import median
 from typing import Any, Final, Literal, NotRequired, TypedDict, get_args
 
 FORMAT: Final = "torchrig-result"
@@ -158,6 +160,7 @@ class Round(TypedDict):
     steps: int
     blocks_ns: list[int]
     page_faults: NotRequired[int]
+    processes: NotRequired[int]
 
 
 class Metric(TypedDict):
@@ -367,3 +370,15 @@ class Result(TypedDict):
 def step_times(round_: Round) -> list[float]:
     """Nanoseconds for one step, in each block of a round."""
     return [block / round_["steps"] for block in round_["blocks_ns"]]
+
+
+def step_times_by_process(round_: Round) -> list[list[float]]:
+    times = step_times(round_)
+    count = len(times) // round_.get("processes", 1)
+    return [times[start : start + count] for start in range(0, len(times), count)]
+
+
+def step_time(round_: Round) -> float:
+    """A round's time for one step: the median in each process, and the geometric mean of those."""
+    medians = [median(each) for each in step_times_by_process(round_)]
+    return float(math.prod(medians) ** (1 / len(medians)))

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from statistics import median
 
 from torchrig.results.analysis import blank_comparison
 from torchrig.results.consistency import LARGEST, SMALLEST
-from torchrig.results.document import TIME, Case, Comparison, Measurement, Metric, step_times
+from torchrig.results.document import TIME, Case, Comparison, Measurement, Metric, step_time
 from torchrig.results.identity import obstacle
 from torchrig.stats.unpaired import unpaired_spread
 
@@ -76,7 +75,7 @@ def _summarised_spread(*sides: Metric) -> float | None:
 
 def _samples(measurement: Measurement, metric: str) -> list[float]:
     if metric == TIME and measurement["rounds"]:
-        return [median(step_times(each)) for each in measurement["rounds"]]
+        return list(map(step_time, measurement["rounds"]))
     return measurement["metrics"][metric].get("samples", [])
 
 

@@ -18,9 +18,11 @@ _DOUBLINGS = 8
 _DOUBLINGS_SHARE = 0.2
 _FORECAST_LIMIT = 1000  # rounds; an estimate that needs more sits on the margin
 _POWER = 0.8
+_CAUTION = 1.25  # on the deviation of the rounds so far, which may well be too low
 _QUARTILES_APART = 1.349  # standard deviations, in a normal distribution
 
 Verdict = Literal["slower", "faster", "same", "undecided"]
+Prospect = Literal["soon", "late", "undecided"]
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,20 @@ def likely_last_round(observations: Sequence[float], rule: Rule) -> int:
     sample = Sample.of(observations)
     settling = (x for x in looks if _judge(replace(sample, size=x.rounds), rule, x.alpha).settled)
     return next(settling, looks[-1]).rounds
+
+
+def prospect(observations: Sequence[float], rule: Rule) -> Prospect:
+    """If it went on like this: settled at the next look, decided by the last one, or neither."""
+    ahead = [look for look in rule.looks if look.rounds > len(observations)] or [rule.looks[-1]]
+    last = ([look for look in ahead if look.rounds <= max(_SHARES)] or ahead[:1])[-1]
+    seen = Sample.of(observations)
+
+    def at(look: Look) -> Judgement:
+        return _judge(Sample(look.rounds, seen.mean, _CAUTION * seen.deviation), rule, look.alpha)
+
+    if at(ahead[0]).settled:
+        return "soon"
+    return "undecided" if at(last).verdict == "undecided" else "late"
 
 
 def smallest_change(deviation: float, rule: Rule) -> float:

@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import median
 
 import click
 
@@ -15,7 +14,7 @@ from torchrig.errors import MeasureError
 from torchrig.measure.running import Ending
 from torchrig.metrics.peak_memory import PEAK_DEVICE_MEMORY
 from torchrig.plan.suites import Suite
-from torchrig.results.document import TIME, Measurement, step_times
+from torchrig.results.document import TIME, Measurement, step_time, step_times
 from torchrig.results.text import visible
 
 _MODES = {
@@ -112,7 +111,7 @@ def _test_lines(timed: Timed, options: OpsOptions) -> Iterator[str]:
     if measurement["status"] != "ok":
         yield from (f"# Name: {test.name}", f"# No time: {measurement['status']}", "")
         return
-    runs = [median(step_times(each)) for each in measurement["rounds"]]
+    runs = list(map(step_time, measurement["rounds"]))
     if options.print_per_iter:
         steps = step_times(measurement["rounds"][-1])[-_MOST_STEPS:]
         yield from (_observed(test.name, ns) for ns in steps)

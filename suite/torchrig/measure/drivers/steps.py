@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 
 from torchrig.measure.drivers import samples
 from torchrig.measure.drivers.costs import CostTaker
@@ -59,4 +60,45 @@ def _measure(visit: Visit) -> dict[str, Outcome]:
         visit.close(group)
         samples.take_afresh(visit, afresh)
     cost_taker.afterwards()
+    if visit.turns == "block":
+        _time_in_extra_children(visit)
     return visit.outcomes
+
+
+def _time_in_extra_children(first: Visit) -> None:
+    """Adds their blocks to the round. Its peaks become means over the children."""
+    visits = [first]
+    for earlier in range(1, first.context.extra_children[first.record.case.id] + 1):
+        if len(arms := first.alive(first.arms)) < 2:
+            break
+        visit = Visit(first.context, first.record, arms, "block", earlier)
+        visit.open(visit.arms)
+        TurnTaker(visit).run(visit.arms)
+        afresh = samples.take_in_place(visit, visit.arms)
+        visit.close(visit.arms)
+        samples.take_afresh(visit, afresh)
+        first.outcomes |= {k: v for k, v in visit.outcomes.items() if v["status"] != "ok"}
+        if any(_shape(visit, arm) != _shape(first, arm) for arm in first.alive(arms)):
+            break  # a round has blocks of one length, and as many from each process
+        visits.append(visit)
+    for arm in first.alive(first.arms):
+        _combine(*(each.outcomes[arm.label] for each in visits))
+
+
+def _shape(visit: Visit, arm: Arm) -> tuple[int, int]:
+    timed = visit.outcomes[arm.label]["round"]
+    return timed["steps"], len(timed["blocks_ns"])
+
+
+def _combine(first: Outcome, *later: Outcome) -> None:
+    for each in later:
+        first["round"]["processes"] = 1 + len(later)
+        first["round"]["blocks_ns"] += each["round"]["blocks_ns"]
+        first["round"]["page_faults"] += each["round"]["page_faults"]
+        if "sample_failure" in each:
+            first["sample_failure"] = each["sample_failure"]
+    peaks = [each["peaks"] for each in (first, *later) if "peaks" in each]
+    if later and "peaks" in first:
+        first["peaks"] = {
+            name: round(fmean(each[name] for each in peaks if name in each)) for name in peaks[0]
+        }

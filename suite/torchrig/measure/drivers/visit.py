@@ -1,5 +1,6 @@
 """One case in one round: a child for each arm, and what has become of each."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -48,6 +49,7 @@ class RoundContext:
     plan: Plan
     progress: Notes
     cases: int = 1
+    extra_children: Counter[str] = field(default_factory=Counter)
     sharing: set[str] = field(default_factory=set)
     lane: Lane | None = None
     lane_number: int = 0
@@ -97,20 +99,29 @@ class RoundContext:
 
 
 class Visit:
-    """`opened`, `conditions` and `outcomes` are by label, and have every arm that was opened."""
+    """`opened`, `conditions` and `outcomes` are by label, and have every arm that was opened.
+
+    `earlier` counts the children that have already timed each arm in this round.
+    """
 
     def __init__(
-        self, context: RoundContext, record: CaseRecord, arms: Sequence[Arm], turns: Turns
+        self,
+        context: RoundContext,
+        record: CaseRecord,
+        arms: Sequence[Arm],
+        turns: Turns,
+        earlier: int = 0,
     ) -> None:
         self.context, self.record, self.turns = context, record, turns
         self.fixed_timing = context.settings.fixed_timing or FixedTiming()
-        self._random = Random(f"{context.settings.seed}/{context.number}/{record.case.id}")
+        seed = f"{context.settings.seed}/{context.number}/{record.case.id}"
+        self._random = Random(f"{seed}/{earlier}" if earlier else seed)
         self.arms = self.shuffled(arms)
         self.opened: dict[str, Opened] = {}
         self.conditions: dict[str, Conditions] = {}
         self.outcomes: dict[str, Outcome] = {}
         self.keeps_shared = True
-        may_share = not self._needs_new_child()
+        may_share = not (earlier or self._needs_new_child())
         self.shared = {arm.label for arm in arms if may_share and context.share(record, arm)}
 
     def _needs_new_child(self) -> bool:

@@ -1,11 +1,11 @@
 """pyperf's JSON, where a run is a process, as a round is here."""
 
 from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import fmean
 from typing import Any
 
 from torchrig.errors import InputError
-from torchrig.results.document import TIME, step_times
+from torchrig.results.document import TIME, step_time
 from torchrig.results.foreign.readings import (
     Failure,
     Figure,
@@ -91,7 +91,7 @@ def write(rows: Sequence[Row]) -> str:
 def _written(row: Row) -> dict[str, Any]:
     """One value a round: pyperf's t-test would take each block as independent."""
     time = row.measurement["metrics"][TIME]
-    rounds = [median(step_times(each)) for each in row.measurement["rounds"]]
+    rounds = list(map(step_time, row.measurement["rounds"]))
     # pyperf refuses a line break in a name, strips its ends, and prints it as it is.
     metadata = {"name": visible(row.name).strip() or repr(row.name)}
     if torch := visible(row.environment.get("torch", "")).strip():
