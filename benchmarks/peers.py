@@ -8,36 +8,30 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean, geometric_mean, median
+from statistics import median, quantiles
 from tempfile import TemporaryDirectory
 
 import other_tools
 from cases import Statement, hundred_statements, statements, write_suite
 from driver import Figure, conclude, cpu_python, run, share, times
-from torchrig.results.document import step_times
-from torchrig.stats.intervals import exponentiated
+from torchrig.results.document import step_times_by_process
 
 TWINS = ("-e", "cpu", "-e", "cpu", "--runtime", "venv")
 PYPERF_SAMPLE = ("exp", "matmul")  # its cost hardly depends on the case
 PASSES = 4
 SHORTEST_NS = 20_000
 
-# The machine drifts far more than 3%, so Timer runs as an arm and takes turns with our loop.
-# It runs only in a turn's first call, which is untimed, so that the turns stay as short as usual.
-# Its own clock looks for an accelerator at each reading, which is not negligible in short blocks.
-_AS_AN_ARM = """
+# The machine drifts, and processes differ, by more than 3%. So Timer measures in the baseline's
+# own process, on the same tensors, just before its turns. The hash seed tells the rounds apart.
+# Timer's own clock looks for an accelerator at each reading, which shows in short blocks.
+_TIMER_FIRST = """
 import os, time
-if os.environ["ARM"] == "timer":
+if os.environ["ARM"] == "timed":
     from torch.utils.benchmark import Timer
     timer = Timer({stmt!r}, globals=dict(globals()), timer=time.perf_counter)
-    log = open({log!r}, "a", buffering=1)
-    last = [0.0]
-    def step():
-        if time.perf_counter() - last[0] > 150e-6:
-            print(os.getppid(), timer.blocked_autorange(min_run_time=0.01).median, file=log)
-        last[0] = time.perf_counter()
-else:
-    step = lambda: {stmt}
+    seconds = timer.blocked_autorange(min_run_time=0.05).median
+    with open({log!r}, "a") as log:
+        print(os.environ["PYTHONHASHSEED"], seconds, file=log)
 """
 _MEASURED_HOST = """
 import atexit, resource, sys
@@ -78,37 +72,24 @@ def sequential(folder: Path) -> Iterator[Figure]:
 
 def accuracy(folder: Path) -> Iterator[Figure]:
     cases = [
-        Statement(name, setup + _AS_AN_ARM.format(stmt=stmt, log=str(folder / name)), "step()")
+        Statement(name, setup + _TIMER_FIRST.format(stmt=stmt, log=str(folder / name)), stmt)
         for name, setup, stmt in statements()
     ]
-    arms = ("-e", "cpu,env.ARM=ours", "-e", "cpu,env.ARM=timer", "--runtime", "venv")
-    result = run(
-        folder / "out",
-        write_suite(cases, folder / "suite.yaml"),
-        *arms,
-        "--rounds",
-        32,
-        "--sustain",
-        0,
-    )
-    for case in result["cases"]:
+    arms = ("-e", "cpu,env.ARM=timed", "-e", "cpu,env.ARM=other", "--runtime", "venv")
+    suite = write_suite(cases, folder / "suite.yaml")
+    for case in run(folder / "out", suite, *arms, "--rounds", 24, "--sustain", 0)["cases"]:
         ours = case["measurements"][0]
         if ours["metrics"]["time"]["value"] < SHORTEST_NS:
             continue
-        by_round: dict[str, list[float]] = {}
-        for interpreter, seconds in map(str.split, (folder / case["id"]).read_text().splitlines()):
-            by_round.setdefault(interpreter, []).append(float(seconds) * 1e9)
-        rounds = [
-            (theirs[1:], step_times(each))
-            for theirs, each in zip(by_round.values(), ours["rounds"], strict=True)
-        ]
-        ratio, low, high = exponentiated(
-            [math.log(median(own) / median(theirs)) for theirs, own in rounds]
-        )
-        # Timer's blocks are longer, so its median holds more of the machine's short pauses.
-        of_means = geometric_mean(fmean(own) / fmean(theirs) for theirs, own in rounds)
+        timers: dict[str, float] = {}  # of each round's first process
+        for seed, seconds in map(str.split, (folder / case["id"]).read_text().splitlines()):
+            timers.setdefault(seed, float(seconds) * 1e9)
+        own = [median(step_times_by_process(each)[0]) for each in ours["rounds"]]
+        ratios = [a / b for a, b in zip(own, timers.values(), strict=True)]
+        # A median, since the machine's speed now and then changes between the two readings.
+        low, ratio, high = quantiles(ratios)
         what = f"{case['id']}, {ours['metrics']['time']['value'] / 1e3:.0f} µs: over Timer's time"
-        measured = f"{ratio:.3f} ({low:.3f} to {high:.3f}); of the means, {of_means:.3f}"
+        measured = f"{ratio:.3f}; half of the rounds from {low:.3f} to {high:.3f}"
         yield Figure(what, measured, "within 3%", math.isclose(ratio, 1, abs_tol=0.03))
 
 
