@@ -11,6 +11,7 @@ from torchrig.worker import machine
 
 _WATCH_SECONDS = 0.005
 _WATCH_SHARE = 0.05  # of the time may go to looking, which takes longer for large processes
+_OWN_SIZES = ("Rss", "Anonymous", "Private_Dirty")  # which other processes seldom change
 
 
 def tasks(pid: int) -> list[str]:
@@ -21,10 +22,12 @@ def tasks(pid: int) -> list[str]:
         return []
 
 
+def _children(pid: int) -> list[int]:
+    return [int(child) for task in tasks(pid) for child in machine.read(f"{task}/children").split()]
+
+
 def descendants(pid: int) -> list[int]:
-    found = [
-        int(child) for task in tasks(pid) for child in machine.read(f"{task}/children").split()
-    ]
+    found = _children(pid)
     return found + [each for child in found for each in descendants(child)]
 
 
@@ -40,13 +43,25 @@ def added_by_descendants(pid: int) -> int:
     Only root may ask which pages two processes share, so this is the greater of two lower bounds.
     The first is close for forks of `pid`, and the second for programs that it has launched.
     """
-    others = [sizes for each in descendants(pid) if (sizes := _sizes(f"/proc/{each}/smaps_rollup"))]
-    if not others or not (own := _sizes(f"/proc/{pid}/smaps_rollup")):
+    if not _children(pid) or len(spaces := _address_spaces(pid)) < 2 or not spaces[0]:
         return 0
+    own, *others = spaces
     among_them = max(each["Shared_Dirty"] for each in others) - own["Shared_Dirty"]
     private = sum(each["Private_Dirty"] for each in others)
     shares = sum(each.get("Pss_Anon", 0) + each.get("Pss_Shmem", 0) for each in (own, *others))
     return max(private + max(0, among_them), shares - (resident(pid) or 0))
+
+
+def _address_spaces(pid: int, parents: dict[str, int] | None = None) -> list[dict[str, int]]:
+    """The sizes of that of `pid`, and then of those of its descendants.
+
+    A child that is about to start a program runs in its parent's, while the parent waits.
+    """
+    children = _children(pid)  # first, so that such a parent is already waiting when it is read
+    own = _sizes(f"/proc/{pid}/smaps_rollup")
+    if parents and all(own.get(each) == parents.get(each) for each in _OWN_SIZES):
+        return []
+    return [own, *(each for child in children for each in _address_spaces(child, own) if each)]
 
 
 def _sizes(path: str) -> dict[str, int]:
@@ -96,7 +111,7 @@ class ProgramWatch:
                 self._of_files[pid] = max(self._of_files.get(pid, 0), sizes["RssFile"])
                 found.append(sizes["VmHWM"] - self._of_files[pid])  # it holds what came and went
         if len(found) > 1:
-            shares = (_sizes(f"/proc/{pid}/smaps_rollup") for pid in pids)
+            shares = [each for pid in _children(os.getpid()) for each in _address_spaces(pid)]
             found.append(sum(each.get("Pss_Anon", 0) + each.get("Pss_Shmem", 0) for each in shares))
         self._peak = max([self._peak or 0, *found]) if found else self._peak
         return max(_WATCH_SECONDS, (time.thread_time() - started) / _WATCH_SHARE)
