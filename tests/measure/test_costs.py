@@ -136,6 +136,22 @@ def test_imports_and_recompiling_are_counted_and_explained(cpu_python, tmp_path)
     assert "more graph" not in said["steady"]
 
 
+def test_a_slow_import_is_found_though_another_case_has_made_it(cpu_python, tmp_path):
+    setup = "import os; torch.manual_seed(1); w = torch.ones(1, requires_grad=True)\n"
+    setup += "if 'ARM' in os.environ: torch.optim.SGD([w], lr=0)"
+    cases = suite(
+        tmp_path,
+        {"workload": "mlp", "params": {"pass": "train", "threads": 1}},  # its parent loads dynamo
+        {"name": "planted", "setup": setup, "stmt": "1"},
+    )
+    arms = "-e", "cpu", "-e", "cpu,env.ARM=new", "--runtime", "venv"
+    torchrig("run", cases, *arms, "--rounds", 1, "--sustain", "0.02s", "--out", tmp_path / "out")
+    result = saved_result(tmp_path / "out")
+    before, after = figures(result, "planted", "setup_time")
+    assert after - before > 2e8
+    assert comparisons(result, "setup_time")["planted"]["rounds"] == 1
+
+
 def test_timing_imports_gives_the_compiler_nothing_more_to_trace(cpu_python, tmp_path):
     setup = (
         "x = torch.ones(2)\n"

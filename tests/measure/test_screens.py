@@ -301,3 +301,20 @@ def test_only_the_time_of_a_start_needs_a_new_interpreter(tmp_path, planted, new
     pool = pool_with("start", lambda: START, lambda: START | {planted: 10**9}, import_slowly)
     assert list(costs(result_of(tmp_path, pool))) == [("x", planted)]
     assert asked == {new_interpreter}
+
+
+@pytest.mark.parametrize(
+    ("candidates", "sampled"),
+    [([protocol.DYNAMO, protocol.SYMBOLIC_SHAPES], True), ([protocol.SYMBOLIC_SHAPES], False)],
+)
+def test_starts_are_sampled_if_the_arms_ask_for_other_parts_of_torch(tmp_path, candidates, sampled):
+    def import_slowly(pool, worker, request):
+        if not isinstance(request, protocol.Open):
+            return None
+        reply = pool._usual(worker, request)
+        wanted = candidates if worker.label == "b" else [protocol.SYMBOLIC_SHAPES]
+        reply["start"]["slow_imports"] = wanted
+        return {"status": "ok", **reply}
+
+    record = run(tmp_path, ScriptedPool({"a": MS, "b": MS}, import_slowly))[0].cases["x"]
+    assert ("setup_time" in record.arms["b"].samples) == sampled

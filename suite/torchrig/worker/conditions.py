@@ -27,7 +27,7 @@ if "numpy" in sys.modules:
 
 def seed(number: int = 0) -> None:
     """The same in every run, so that results from different runs saw the same data."""
-    torch.manual_seed(number)
+    torch.random.manual_seed(number)  # without the wrapper that dynamo puts on torch.manual_seed
     random.seed(number)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed(number)

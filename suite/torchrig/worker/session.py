@@ -34,6 +34,9 @@ class Session:
             request.counted_warm,
         )
         compiled = axes.get("mode", "eager") != "eager"
+        if request.inspect:
+            # Once dynamo is loaded, the first such call imports it, which is not a case's doing.
+            torch.manual_seed(0)
         starter = Starter(builder, self._peak_memory, compiled)
         step = self._step = starter.step
         self._background, self._waits = Background(self._threads.pool), request.waits

@@ -23,7 +23,7 @@ from torchrig.metrics.startup import (
 from torchrig.metrics.sustained_memory import SUSTAINED_MEMORY, most_added
 from torchrig.metrics.sustained_time import SUSTAINED_TIME
 from torchrig.plan.planning import Arm
-from torchrig.protocol import Failure, Opened, Remove
+from torchrig.protocol import PRELOADABLE, Failure, Opened, Remove
 from torchrig.results.document import COMPILE
 
 Wanted = dict[str, set[str]]  # by a metric's name, the arms that owe a sample of it
@@ -229,5 +229,7 @@ class CostTaker:
         return leak.total // self._repeats(arm)
 
 
-def _slow_imports(opened: Opened) -> bool:
-    return bool(opened["start"]["slow_imports"] or opened["conditions"]["loaded"])
+def _slow_imports(opened: Opened) -> int:
+    """How far it gets in the list of them, where each brings the earlier ones with it."""
+    modules = [*opened["start"]["slow_imports"], *opened["conditions"]["loaded"]]
+    return max((PRELOADABLE.index(each) + 1 for each in modules), default=0)
