@@ -44,11 +44,13 @@ def divide(
     finally:
         for fork in forks:
             os.kill(fork.pid, signal.SIGTERM)
+        # Python misses a signal that comes just before it waits on a pipe, but not the pipe's end.
         for fork in forks:
-            os.waitpid(fork.pid, 0)
             os.close(fork.replies)
             with suppress(BrokenPipeError):
                 fork.requests.close()
+        for fork in forks:
+            os.waitpid(fork.pid, 0)
 
 
 def _start(lane: protocol.Lane, inherited: list[int], serve: Serve) -> _Fork:
