@@ -232,4 +232,4 @@ class CostTaker:
 def _slow_imports(opened: Opened) -> int:
     """How far it gets in the list of them, where each brings the earlier ones with it."""
     modules = [*opened["start"]["slow_imports"], *opened["conditions"]["loaded"]]
-    return max((PRELOADABLE.index(each) + 1 for each in modules), default=0)
+    return max((rank for rank, each in enumerate(PRELOADABLE, 1) if each in modules), default=0)
