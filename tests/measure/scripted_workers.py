@@ -216,3 +216,7 @@ def result_of(folder, pool, **settings):
     result = assemble(run_state, header, ending, environments, pool.probes)
     write_result(result, folder / "result.json")
     return folder / "result.json"
+
+
+def side(record, label):
+    return {"arm": label, "status": "ok", "rounds": record.arms[label].rounds, "metrics": {}}

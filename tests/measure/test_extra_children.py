@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from measure.scripted_workers import ScriptedPool, result_of, run
+from measure.scripted_workers import ScriptedPool, result_of, run, side
 from rig import compared, suite
 from torchrig import protocol
 from torchrig.errors import InputError
@@ -78,8 +78,7 @@ def rows_of(folder, draw, count):
     """From so many runs of one case, whose pool has no other to spend its spare time on."""
     for number in range(count):
         run_state, _ = run(folder / str(number), ProcessPool(draw), suite=statements(1), sustain=0)
-        arms = run_state.cases["x0"].arms.items()
-        sides = ({"arm": k, "status": "ok", "rounds": v.rounds, "metrics": {}} for k, v in arms)
+        sides = (side(run_state.cases["x0"], label) for label in "ab")
         yield compare("x0", *sides, run_state.plan.rule)[0]
 
 
@@ -158,7 +157,6 @@ def test_one_whose_blocks_are_of_another_length_is_left_out(tmp_path):
 @pytest.mark.parametrize("settings", [{"rounds": 7}, {"fixed_timing": FixedTiming(calls=7)}])
 def test_runs_without_verdicts_or_with_fixed_timing_have_none(tmp_path, settings):
     pool = ProcessPool(noisy(0.2))
-    pool.block = None
     pool.pipes = None
     pool.fault = lambda _, worker, request: pool.step_ns.update(b=STEP * (1 + worker.number % 2))
     run(tmp_path, pool, sustain=0, **settings)

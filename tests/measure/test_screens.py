@@ -283,6 +283,12 @@ def test_a_leak_that_a_second_run_does_not_see_did_not_hold(tmp_path):
         assert [c["held"] for c in checks(first, second) if c["metric"] == "leak"] == [held]
 
 
+def opened_with(slow_imports, pool, worker, request):
+    reply = pool._usual(worker, request)
+    reply["start"]["slow_imports"] = slow_imports
+    return {"status": "ok", **reply}
+
+
 @pytest.mark.parametrize(
     ("planted", "new_interpreter"), [("startup_memory", False), ("setup_time", True)]
 )
@@ -293,9 +299,7 @@ def test_only_the_time_of_a_start_needs_a_new_interpreter(tmp_path, planted, new
         if isinstance(request, protocol.Open):
             if request.inspect and worker.number > 1:
                 asked.add(request.new_interpreter)
-            reply = pool._usual(worker, request)
-            reply["start"]["slow_imports"] = [protocol.DYNAMO]
-            return {"status": "ok", **reply}
+            return opened_with([protocol.DYNAMO], pool, worker, request)
         return None
 
     pool = pool_with("start", lambda: START, lambda: START | {planted: 10**9}, import_slowly)
@@ -309,12 +313,8 @@ def test_only_the_time_of_a_start_needs_a_new_interpreter(tmp_path, planted, new
 )
 def test_starts_are_sampled_if_the_arms_ask_for_other_parts_of_torch(tmp_path, candidates, sampled):
     def import_slowly(pool, worker, request):
-        if not isinstance(request, protocol.Open):
-            return None
-        reply = pool._usual(worker, request)
         wanted = candidates if worker.label == "b" else [protocol.SYMBOLIC_SHAPES]
-        reply["start"]["slow_imports"] = wanted
-        return {"status": "ok", **reply}
+        return isinstance(request, protocol.Open) and opened_with(wanted, pool, worker, request)
 
     record = run(tmp_path, ScriptedPool({"a": MS, "b": MS}, import_slowly))[0].cases["x"]
     assert ("setup_time" in record.arms["b"].samples) == sampled

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from measure.scripted_workers import side
 from torchrig.measure.run_state import RunState
 from torchrig.plan.planning import Settings, make_plan
 from torchrig.plan.selection import Selection
@@ -77,10 +78,6 @@ def simulate(plan, noise, ratio, seed):
         for record in run_state.cases.values()
         for arm in plan.arms[1:]
     ]
-
-
-def side(record, label):
-    return {"arm": label, "status": "ok", "rounds": record.arms[label].rounds, "metrics": {}}
 
 
 def share(found, verdict):

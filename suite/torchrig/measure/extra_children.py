@@ -23,8 +23,7 @@ _CHEAPEST_SECONDS = 0.1  # for new children, whatever the case took in shared on
 def extra_children(plan: Plan, records: Sequence[CaseRecord], lanes: int) -> Counter[str]:
     """By case. Those that may stay undecided come first, and then those that hold the run up."""
     extra, settings = Counter[str](), plan.settings
-    is_fixed = settings.single_steps or settings.fixed_timing or settings.profiled
-    if is_fixed or plan.max_rounds < FIRST_LOOK:
+    if settings.fixes_timing or settings.profiled or plan.max_rounds < FIRST_LOOK:
         return extra
     spare = max(_SPARE_SECONDS, _SPARE_SHARE * sum(each.seconds for each in records) / lanes)
     left = spare * lanes

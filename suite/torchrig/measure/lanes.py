@@ -83,8 +83,7 @@ def layout_for(plan: Plan, probes: Mapping[str, Description]) -> Layout:
 
 def usual_lanes(plan: Plan, cores: int) -> int:
     """Neighbours lengthen times. That cancels in a ratio, and not where the time is the point."""
-    settings = plan.settings
-    if len(plan.arms) == 1 or settings.single_steps or settings.fixed_timing:
+    if len(plan.arms) == 1 or plan.settings.fixes_timing:
         return 1
     return min(MOST_LANES, cores - (cores > _ALL_USED_UP_TO))
 

@@ -16,7 +16,7 @@ def round_observation(baseline: Round, candidate: Round) -> float:
 
 class _StepTime(RatioMetric):
     def figure(self, arm: Evidence) -> Metric | None:
-        """The geometric mean, over rounds, of the median step time."""
+        """The geometric mean, over rounds, of each round's step time."""
         if not arm.rounds:
             return None
         logs = [math.log(step_time(each)) for each in arm.rounds]

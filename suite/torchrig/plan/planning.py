@@ -65,6 +65,11 @@ class Settings:
     sustain: float | None = None
     lanes: int | None = None
 
+    @property
+    def fixes_timing(self) -> bool:
+        """Whether the flags of a replaced script say how the steps are timed."""
+        return bool(self.single_steps or self.fixed_timing)
+
 
 @dataclass(frozen=True)
 class Arm:
@@ -106,7 +111,7 @@ class Plan:
     def screens(self, case: Case) -> bool:
         """Whether its other costs are looked at. With too few rounds they could get no verdict."""
         settings = self.settings
-        plain = not (settings.profiled or settings.single_steps or settings.fixed_timing)
+        plain = not (settings.profiled or settings.fixes_timing)
         usual = settings.sustain is None and (settings.rounds or FIRST_LOOK) >= FIRST_LOOK
         return case.is_screened and settings.timed and plain and (usual or bool(settings.sustain))
 

@@ -120,8 +120,11 @@ def likely_last_round(observations: Sequence[float], rule: Rule) -> int:
     if len(observations) < 3:
         return looks[:2][-1].rounds
     sample = Sample.of(observations)
-    settling = (x for x in looks if _judge(replace(sample, size=x.rounds), rule, x.alpha).settled)
-    return next(settling, looks[-1]).rounds
+    return next((x for x in looks if _projected(sample, x, rule).settled), looks[-1]).rounds
+
+
+def _projected(sample: Sample, look: Look, rule: Rule) -> Judgement:
+    return _judge(replace(sample, size=look.rounds), rule, look.alpha)
 
 
 def prospect(observations: Sequence[float], rule: Rule) -> Prospect:
@@ -129,13 +132,10 @@ def prospect(observations: Sequence[float], rule: Rule) -> Prospect:
     ahead = [look for look in rule.looks if look.rounds > len(observations)] or [rule.looks[-1]]
     last = ([look for look in ahead if look.rounds <= max(_SHARES)] or ahead[:1])[-1]
     seen = Sample.of(observations)
-
-    def at(look: Look) -> Judgement:
-        return _judge(Sample(look.rounds, seen.mean, _CAUTION * seen.deviation), rule, look.alpha)
-
-    if at(ahead[0]).settled:
+    cautious = replace(seen, deviation=_CAUTION * seen.deviation)
+    if _projected(cautious, ahead[0], rule).settled:
         return "soon"
-    return "undecided" if at(last).verdict == "undecided" else "late"
+    return "undecided" if _projected(cautious, last, rule).verdict == "undecided" else "late"
 
 
 def smallest_change(deviation: float, rule: Rule) -> float:

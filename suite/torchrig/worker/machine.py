@@ -122,6 +122,7 @@ def adopt_orphans() -> None:
 
 
 def children() -> list[int]:
+    """Slower than the kernel's own list of children, which skips some while others are ending."""
     ours = [str(os.getpid())]
     return [
         int(path.name)

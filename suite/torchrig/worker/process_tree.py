@@ -43,7 +43,9 @@ def added_by_descendants(pid: int) -> int:
     Only root may ask which pages two processes share, so this is the greater of two lower bounds.
     The first is close for forks of `pid`, and the second for programs that it has launched.
     """
-    if not _children(pid) or len(spaces := _address_spaces(pid)) < 2 or not spaces[0]:
+    if not _children(pid):  # which is far quicker to read than any size
+        return 0
+    if len(spaces := _address_spaces(pid)) < 2 or not spaces[0]:
         return 0
     own, *others = spaces
     among_them = max(each["Shared_Dirty"] for each in others) - own["Shared_Dirty"]

@@ -51,18 +51,25 @@ def _inherited(visit: Visit) -> str | None:
 def _measure(visit: Visit) -> dict[str, Outcome]:
     turn_taker, cost_taker = TurnTaker(visit), CostTaker(visit)
     for group in visit.groups(visit.arms):
-        visit.open(group)
-        turn_taker.run(group)
-        afresh = samples.take_in_place(visit, group)
-        cost_taker.while_open(group)
-        if visit.context.settings.profiled:
-            take_profiles(visit, group)  # last, since the profiler stays loaded
-        visit.close(group)
-        samples.take_afresh(visit, afresh)
+        _time_and_sample(visit, group, turn_taker, cost_taker)
     cost_taker.afterwards()
     if visit.turns == "block":
         _time_in_extra_children(visit)
     return visit.outcomes
+
+
+def _time_and_sample(
+    visit: Visit, group: Sequence[Arm], turn_taker: TurnTaker, cost_taker: CostTaker | None = None
+) -> None:
+    visit.open(group)
+    turn_taker.run(group)
+    afresh = samples.take_in_place(visit, group)
+    if cost_taker:
+        cost_taker.while_open(group)
+    if visit.context.settings.profiled:
+        take_profiles(visit, group)  # last, since the profiler stays loaded
+    visit.close(group)
+    samples.take_afresh(visit, afresh)
 
 
 def _time_in_extra_children(first: Visit) -> None:
@@ -72,11 +79,7 @@ def _time_in_extra_children(first: Visit) -> None:
         if len(arms := first.alive(first.arms)) < 2:
             break
         visit = Visit(first.context, first.record, arms, "block", earlier)
-        visit.open(visit.arms)
-        TurnTaker(visit).run(visit.arms)
-        afresh = samples.take_in_place(visit, visit.arms)
-        visit.close(visit.arms)
-        samples.take_afresh(visit, afresh)
+        _time_and_sample(visit, visit.arms, TurnTaker(visit))
         first.outcomes |= {k: v for k, v in visit.outcomes.items() if v["status"] != "ok"}
         if any(_shape(visit, arm) != _shape(first, arm) for arm in first.alive(arms)):
             break  # a round has blocks of one length, and as many from each process
@@ -91,14 +94,16 @@ def _shape(visit: Visit, arm: Arm) -> tuple[int, int]:
 
 
 def _combine(first: Outcome, *later: Outcome) -> None:
+    if not later:
+        return
+    first["round"]["processes"] = 1 + len(later)
     for each in later:
-        first["round"]["processes"] = 1 + len(later)
         first["round"]["blocks_ns"] += each["round"]["blocks_ns"]
         first["round"]["page_faults"] += each["round"]["page_faults"]
         if "sample_failure" in each:
             first["sample_failure"] = each["sample_failure"]
     peaks = [each["peaks"] for each in (first, *later) if "peaks" in each]
-    if later and "peaks" in first:
+    if "peaks" in first:
         first["peaks"] = {
             name: round(fmean(each[name] for each in peaks if name in each)) for name in peaks[0]
         }

@@ -45,8 +45,7 @@ class TurnTaker:
         visit, arms = self._visit, self._visit.alive(group)
         if not arms:
             return
-        call_ns, settings = self._call_ns(arms), visit.context.settings
-        is_usual = not (settings.single_steps or settings.fixed_timing)
+        call_ns, is_usual = self._call_ns(arms), not visit.context.settings.fixes_timing
         if is_usual and max(call_ns.values()) < LEAD_IN_NS and handovers.is_possible(visit, arms):
             calls, taken = self._hand_over(arms, call_ns)
         else:
