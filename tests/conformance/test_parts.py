@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from rig import torchrig
 from torchrig.catalog.conformance import operator_of
 from torchrig.catalog.workloads import WORKLOADS
-from torchrig.conformance import calls, values
+from torchrig.conformance import calls, sides, values
 from torchrig.conformance.api import compare_api
 from torchrig.conformance.arrays import Input, cast, decoded
+from torchrig.conformance.elements import Suspect
 from torchrig.conformance.samples import Sample
 from torchrig.conformance.scripts import number_code, tensor_code
 from torchrig.conformance.unspecified import Rules
@@ -181,3 +182,13 @@ def test_a_signature_counts_only_where_a_call_can_break(old, new, told):
 )
 def test_what_the_suite_can_not_do_is_refused_before_anything_is_built(words, cause, here):
     assert cause in torchrig(*words, "-e", "2.13.0", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "closer"),
+    [(2, 1e30, 0), (1e30, 2.001, 1), (2.1, 2.2, None), (1e10, 1e30, None), (1e30, -50, None)],
+)
+def test_an_arm_is_sided_with_only_if_it_is_near_the_reference(old, new, closer):
+    arrays = (np.array([each], np.float32) for each in (old, new))
+    found = Suspect(0, {"dtype": "float32"}, "float32", *arrays, marked=np.array([True]))
+    assert sides._closer(found, np.array([2.0])) == closer

@@ -1,7 +1,7 @@
 """The page, in headless Chromium."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +25,11 @@ def browser() -> Iterator[Browser]:
 
 
 @pytest.fixture
-def visit(browser: Browser, tmp_path: Path) -> Iterator[Visit]:
-    """Open a result's page. Any request, error or alert that it makes fails the test."""
-    path, incidents = tmp_path / "report.html", []
+def open_file(browser: Browser) -> Iterator[Callable[..., Page]]:
+    """Open a page. Any request, error or alert that it makes fails the test."""
+    incidents = []
 
-    def open_page(result: Result, width: int = 1280, height: int = 720, **options: Any) -> Page:
-        path.write_text(render(result, "html"), encoding="utf-8")
+    def open_page(path: Path, width: int = 1280, height: int = 720, **options: Any) -> Page:
         page = browser.new_page(viewport={"width": width, "height": height}, **options)
         page.set_default_timeout(15_000)
         own = (path.as_uri(), "blob:", "data:")
@@ -45,3 +44,12 @@ def visit(browser: Browser, tmp_path: Path) -> Iterator[Visit]:
     for context in browser.contexts:
         context.close()
     assert not incidents
+
+
+@pytest.fixture
+def visit(open_file: Callable[..., Page], tmp_path: Path) -> Visit:
+    def open_report(result: Result, *size: int, **options: Any) -> Page:
+        (path := tmp_path / "report.html").write_text(render(result, "html"), encoding="utf-8")
+        return open_file(path, *size, **options)
+
+    return open_report

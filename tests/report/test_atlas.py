@@ -16,15 +16,13 @@ STORED = ROOT / "results/reference/atlas.json"
 
 
 @pytest.fixture
-def page_of(browser, tmp_path):
+def page_of(open_file, tmp_path):
     def open_page(compact):
         script = ROOT / "benchmarks/atlas.py"
         subprocess.run(
             [sys.executable, script, "--compact", compact, "--out", tmp_path], check=True
         )
-        page = browser.new_page()
-        page.goto((tmp_path / "atlas.html").as_uri())
-        return page
+        return open_file(tmp_path / "atlas.html")
 
     return open_page
 
