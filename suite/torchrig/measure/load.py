@@ -39,7 +39,7 @@ class MachineLoad:
 
 def _others_cpu_seconds(workers: Workers) -> float | None:
     """A counter of the machine's CPU time less ours. Only its differences mean anything."""
-    usage = list(ask_all(workers, {label: Usage() for label in workers}).values())
+    usage = list(ask_all(workers, {label: Usage() for label in sorted(workers)}).values())
     if (machine := usage[0]["machine"]) is None:
         return None
     return machine - sum(each["own"] for each in usage) - time.process_time()

@@ -197,7 +197,11 @@ class WorkerPool:
     def _start(self, sittings: Collection[Sitting]) -> None:
         for sitting in sittings:
             workers = self._started[sitting] = {}
-            for label, built in self.environments.items():
+            environments = list(self.environments.items())
+            if sitting != _PROBING:
+                # The order can settle the core on which each imports, and the pages that it gets.
+                Random(f"{self._seed}/{sitting.round}/order").shuffle(environments)
+            for label, built in environments:
                 # Each arm draws its own, so that no lucky layout stays with one of them.
                 random = Random(f"{self._seed}/{sitting.round}/{label}")
                 # But the first round compares outputs, where sets must iterate in one order.
