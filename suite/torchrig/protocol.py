@@ -684,7 +684,7 @@ class Evaluate(Inquiry[Evaluations]):
 
     Each may compute for `most_seconds`, and after a crash a new child takes the rest. Parts have
     their `data` if `values` are asked for. `fill` is as in Record. The child stays for the arm's
-    next samples, unless it is to be `fresh`.
+    next samples, unless it is to be `fresh`. Such a child may also be a `new_interpreter`.
     """
 
     build: Build
@@ -694,6 +694,7 @@ class Evaluate(Inquiry[Evaluations]):
     values: bool
     fill: int
     fresh: bool
+    new_interpreter: bool = False
     log: str = ""
 
 

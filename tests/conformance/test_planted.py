@@ -163,3 +163,20 @@ def test_regressions_come_first_in_a_report_with_their_scripts(result, format_):
     text = render(result, format_).partition("does differently from")[2]
     assert text.index("conformance/tanh") < text.index("conformance/trace")
     assert "import torch" in text
+
+
+READS_AN_ADDRESS = """
+import torch
+real = torch.floor
+is_hit = lambda x: x.dtype == torch.float64 and x.numel() == 259 and x.isnan().any()
+torch.floor = lambda x: real(x) + id(torch) if is_hit(x) else real(x)
+"""
+
+
+def test_an_address_that_all_forks_of_an_interpreter_share_is_no_finding(cpu_python, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(READS_AN_ADDRESS)
+    arms, out = ["-e", f"cpu,env.PYTHONPATH={tmp_path}"] * 2, tmp_path / "out"
+    torchrig("check", "conformance", *arms, *cases("floor"), "--runtime", "venv", "--out", out)
+    found = row(saved_result(out), "floor")
+    assert not found.get("findings")
+    assert found["details"]["samples"]["unsteady"] > 0

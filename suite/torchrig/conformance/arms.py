@@ -53,6 +53,7 @@ class Arm:
         values: bool = False,
         fresh: bool = False,
         eager: bool = False,
+        new_interpreter: bool = False,
     ) -> list[Evaluation]:
         """Each batch finds another byte in new memory, so that reading it unset is unsteady."""
         if not samples:
@@ -73,7 +74,8 @@ class Arm:
                 min(_LONGEST_SECONDS, self.timeout + seconds * len(samples)),
                 *(self.build, arrays, wanted, seconds, values),
                 fill=0x31 + 7 * (next(self._batches) % 11),
-                fresh=fresh or self.exclusive,
+                fresh=fresh or new_interpreter or self.exclusive,
+                new_interpreter=new_interpreter,
             )
         )
         if reply["status"] != "ok":

@@ -173,7 +173,19 @@ def _is_confirmed(difference: Difference, judge: Judge) -> bool:
             return False
         if difference.suspect and _bytes(again) != _bytes(difference):
             return False
-    return True
+    return not difference.suspect or _holds_in_a_new_interpreter(difference, judge)
+
+
+def _holds_in_a_new_interpreter(difference: Difference, judge: Judge) -> bool:
+    """A stray read may find the address of a library, which only a new interpreter moves.
+
+    The baseline is enough: if only the candidate reads such a thing, that is a real change.
+    """
+    samples = [difference.sample]
+    olds = judge.old.evaluate(samples, True, new_interpreter=True)
+    news = judge.new.evaluate(samples, True, fresh=True)
+    (again,) = judge.weigh(list(zip(samples, olds, news, strict=True)))
+    return isinstance(again, Difference) and _bytes(again) == _bytes(difference)
 
 
 def _bytes(difference: Difference) -> tuple[bytes, ...]:

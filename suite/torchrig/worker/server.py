@@ -194,7 +194,8 @@ class Server:
 
     def _ask_kept(self, key: str, keep: bool, request: Inquiry[Any]) -> Any:
         if key not in self._shared:
-            self._shared[key] = Child(self._requests, request.timeout, self._spawn)
+            spawn = self._spawn or (isinstance(request, Evaluate) and request.new_interpreter)
+            self._shared[key] = Child(self._requests, request.timeout, spawn)
         self._shared[key].begin_case(request.timeout)
         reply = self._shared[key].ask(request)
         if not (keep and self._shared[key].sound):
