@@ -363,3 +363,14 @@ def test_what_the_candidate_broke_is_listed_before_what_the_baseline_fails():
     page = render(result, "html").partition('id="broken"')[2].partition("</tr>")[0]
     assert "broke<" in page
     assert "✗ failed\n  broke\n" in render(result, "terminal")
+
+
+def test_the_candidates_error_is_not_said_to_be_the_baselines_too():
+    def other_error(result):
+        result["cases"][1]["measurements"][0]["reason"] = "KeyError"
+
+    result = run({"a": ("failed", "failed")})
+    assert named(result) == ["a fails in both arms (as scripted)"]
+    assert named(edited(result, other_error)) == [
+        "a fails in both arms (KeyError in the baseline, and as scripted in the candidate)"
+    ]

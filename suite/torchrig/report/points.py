@@ -171,6 +171,9 @@ def _not_compared(finding: Finding, row: Comparison) -> Iterator[Point]:
         outcome, what = "missing", "was not compared"
         remedy = "finish the run, with --resume" if finding.paired else _ONE_RUN
     detail = quoted(reason) if reason else ""
+    baselines = visible_lines(finding.problems[0].reason)[0]
+    if before in _FAILS and after in _FAILS and baselines != reason:
+        detail = f"{quoted(baselines)} in the baseline, and {detail} in the candidate"
     yield Point(outcome, (finding.case,), finding.metric, f"{name} {what}", detail, remedy=remedy)
 
 
