@@ -39,6 +39,7 @@ class MachineLoad:
 
 def _others_cpu_seconds(workers: Workers) -> float | None:
     """A counter of the machine's CPU time less ours. Only its differences mean anything."""
+    # Sorted, so that the same worker speaks for the machine in whatever order they started.
     usage = list(ask_all(workers, {label: Usage() for label in sorted(workers)}).values())
     if (machine := usage[0]["machine"]) is None:
         return None

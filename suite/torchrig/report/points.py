@@ -146,6 +146,7 @@ def _row(finding: Finding) -> Iterator[Point]:
 def _not_compared(finding: Finding, row: Comparison) -> Iterator[Point]:
     """Only what the baseline could do counts against the candidate."""
     before, after, name = row["baseline_status"], row["candidate_status"], quoted(finding.case)
+    baselines = visible_lines(finding.problems[0].reason)[0]
     reason = visible_lines(finding.problems[-1].reason)[0]
     outcome, remedy = UNCHECKED, _REPAIR
     part = finding.paired and finding.metric != TIME and not finding.is_check
@@ -163,15 +164,14 @@ def _not_compared(finding: Finding, row: Comparison) -> Iterator[Point]:
         what = "fails in both arms" if before in _FAILS else f"{_FAILS[after]}, with no baseline"
     elif before in (*_FAILS, "unsupported") and after != "missing":
         what = f"{_FAILS.get(before, 'is not supported')} in the baseline{during}"
-        reason = visible_lines(finding.problems[0].reason)[0]
+        reason = baselines
     elif before in _FAILS and finding.paired:
         outcome, what = "missing", f"{_FAILS[before]} in the baseline, so it was not compared"
-        reason = visible_lines(finding.problems[0].reason)[0]
+        reason = baselines
     else:
         outcome, what = "missing", "was not compared"
         remedy = "finish the run, with --resume" if finding.paired else _ONE_RUN
     detail = quoted(reason) if reason else ""
-    baselines = visible_lines(finding.problems[0].reason)[0]
     if before in _FAILS and after in _FAILS and baselines != reason:
         detail = f"{quoted(baselines)} in the baseline, and {detail} in the candidate"
     yield Point(outcome, (finding.case,), finding.metric, f"{name} {what}", detail, remedy=remedy)
